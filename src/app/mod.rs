@@ -1,0 +1,1 @@
+//! One file per job, each composed from the other modules.

@@ -1,0 +1,68 @@
+//! The command line: one file per command, each turning arguments into a call and an output.
+
+mod exit;
+
+use std::process::ExitCode;
+
+use clap::{ArgAction, Parser, Subcommand};
+use tracing::Level;
+
+use crate::error::Result;
+pub use exit::{Exit, print};
+
+/// Finds the services in a fleet that run a different config than the one on disk.
+#[derive(Parser)]
+#[command(name = "confgap", version, after_help = exit::HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Say more on standard error; twice for more still. Secrets are never shown
+    #[arg(short, long, action = ArgAction::Count, global = true)]
+    verbose: u8,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Command {
+    fn run(self) -> Result<Exit> {
+        match self {}
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            // Nothing is left to do if the usage text cannot be written.
+            let _ = error.print();
+            return ExitCode::from(u8::from(error.use_stderr()));
+        }
+    };
+    log_to_stderr(cli.verbose);
+    match cli.command.run() {
+        Ok(exit) => ExitCode::from(exit as u8),
+        Err(error) => {
+            anstream::eprintln!("{}", error.render());
+            ExitCode::from(Exit::CouldNotRun as u8)
+        }
+    }
+}
+
+/// Only confgap's own events are logged, since a library's may hold what it sends.
+fn log_to_stderr(verbose: u8) {
+    use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+    let level = match verbose {
+        0 => Level::WARN,
+        1 => Level::INFO,
+        _ => Level::DEBUG,
+    };
+    let format = fmt::layer()
+        .with_writer(std::io::stderr)
+        .without_time()
+        .with_target(false);
+    tracing_subscriber::registry()
+        .with(format.with_filter(Targets::new().with_target("confgap", level)))
+        .init();
+}

@@ -1,0 +1,1 @@
+//! Ansible's sources, variables and patterns, to a list of hosts.

@@ -1,0 +1,13 @@
+//! The parts of the `confgap` command.
+//!
+//! What confgap offers is its command line and its file formats. These modules are internal, and
+//! are public only so that the tests and benchmarks can reach them.
+#![doc(hidden)]
+
+pub mod app;
+pub mod cli;
+pub mod error;
+pub mod inventory;
+pub mod model;
+pub mod text;
+pub mod transport;

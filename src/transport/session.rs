@@ -1,0 +1,29 @@
+//! What every transport offers once it is logged in.
+
+use std::net::SocketAddr;
+
+use async_trait::async_trait;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::model::{Failure, SshOffer};
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// One POSIX `sh` on a host, running as the become user. Dropping it ends the connection.
+#[async_trait]
+pub trait Session: Send {
+    /// Runs `script` in that shell and returns its standard output, byte for byte. Functions and
+    /// variables last from one request to the next. The script's standard input is `/dev/null`,
+    /// and its standard error is dropped. Output that is cut short or too long is a failure.
+    async fn run(&mut self, script: &str) -> Result<Vec<u8>, Failure>;
+
+    /// Opens a TCP connection from the host itself, or says why that is not possible.
+    async fn open_tcp(&mut self, address: SocketAddr) -> Result<Box<dyn Stream>, String>;
+
+    /// What the server offered in this session's own handshake, where that was seen.
+    fn offer(&self) -> Option<&SshOffer>;
+
+    /// Ends the shell and the connection in good order.
+    async fn close(self: Box<Self>);
+}

@@ -1,0 +1,1 @@
+//! The one test binary. Each module tests one command or part.
