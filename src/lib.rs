@@ -11,3 +11,4 @@ pub mod inventory;
 pub mod model;
 pub mod text;
 pub mod transport;
+pub mod yaml;

@@ -1,0 +1,309 @@
+//! From the parser's events to a tree.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, Span, StrInput};
+
+use super::indent::{self, Shifts};
+use super::{Kind, MAX_ALIAS_NODES, MAX_DEPTH, Node, Tag, scalar};
+use crate::error::{Error, Result};
+
+/// Each repair of indentation reads the text again; this many bytes may be read in all.
+const REPAIR_BUDGET: usize = 32 << 20;
+
+enum Failure {
+    Syntax(ScanError),
+    Meaning(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Meaning(error)
+    }
+}
+
+pub fn document(text: &str) -> Result<Node> {
+    let mut text = Cow::Borrowed(text);
+    let mut shifts = Shifts::new();
+    let mut first_complaint = None;
+    let mut read = 0;
+    loop {
+        let error = match Composer::new(&text, &shifts).stream() {
+            Ok(node) => return Ok(node),
+            Err(Failure::Meaning(error)) => return Err(error),
+            Err(Failure::Syntax(error)) => error,
+        };
+        read += text.len();
+        let repaired = indent::repair(&text, &error, &mut shifts);
+        match repaired.filter(|_| read <= REPAIR_BUDGET) {
+            Some(repaired) => text = Cow::Owned(repaired),
+            None => return Err(syntax_error(&error, first_complaint)),
+        }
+        first_complaint.get_or_insert(error.marker().line());
+    }
+}
+
+fn syntax_error(error: &ScanError, first_complaint: Option<usize>) -> Error {
+    let found = Error::new(format!("not valid YAML: {}", error.info()));
+    let found = found.at_line(error.marker().line());
+    match first_complaint {
+        Some(line) => found.hint(format!(
+            "look for a quote or bracket that is still open at line {line}"
+        )),
+        None => found,
+    }
+}
+
+struct Anchored {
+    node: Node,
+    size: usize,
+    height: usize,
+}
+
+struct Composer<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    shifts: &'a Shifts,
+    anchors: HashMap<usize, Anchored>,
+    /// The size of the document so far, with aliases expanded.
+    size: usize,
+    /// The part of `size` that aliases added.
+    aliased: usize,
+    /// The greatest depth reached below the node being read.
+    deepest: usize,
+}
+
+impl<'a> Composer<'a> {
+    fn new(text: &'a str, shifts: &'a Shifts) -> Self {
+        Self {
+            parser: Parser::new_from_str(text),
+            shifts,
+            anchors: HashMap::new(),
+            size: 0,
+            aliased: 0,
+            deepest: 0,
+        }
+    }
+
+    fn next(&mut self) -> Result<(Event<'a>, Span), Failure> {
+        match self.parser.next_event() {
+            Some(event) => event.map_err(Failure::Syntax),
+            None => Err(Error::new("not valid YAML: it ends too early").into()),
+        }
+    }
+
+    fn stream(mut self) -> Result<Node, Failure> {
+        let mut root = None;
+        loop {
+            match self.next()? {
+                (Event::StreamStart | Event::DocumentEnd, _) => {}
+                (Event::StreamEnd, _) => break,
+                (Event::DocumentStart(_), span) if root.is_some() => {
+                    let error = Error::new("a second YAML document starts here")
+                        .at_line(span.start.line())
+                        .hint("remove the `---`");
+                    return Err(error.into());
+                }
+                (Event::DocumentStart(_), _) => {}
+                (event, span) => root = Some(self.node(event, span, 0)?),
+            }
+        }
+        Ok(root.unwrap_or(Node {
+            line: 1,
+            column: 1,
+            tag: None,
+            kind: Kind::Null,
+        }))
+    }
+
+    fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Node, Failure> {
+        let line = span.start.line();
+        let shift = self.shifts.get(&line).copied().unwrap_or(0);
+        let mut node = Node {
+            line,
+            column: span.start.col().saturating_sub(shift) + 1,
+            tag: None,
+            kind: Kind::Null,
+        };
+        let size_before = self.size;
+        let deepest_before = std::mem::replace(&mut self.deepest, depth);
+        self.check_depth(&node)?;
+        self.size += 1;
+        let anchor = match event {
+            Event::Alias(id) => {
+                self.alias(id, &mut node)?;
+                0
+            }
+            Event::Scalar(text, style, anchor, tag) => {
+                self.size += text.len() / 64;
+                let standard = read_tag(tag.as_deref(), &mut node)?;
+                node.kind = read_scalar(&text, style, standard, &node)?;
+                anchor
+            }
+            Event::SequenceStart(anchor, tag) => {
+                read_collection_tag(tag.as_deref(), &["seq", "omap", "pairs"], &mut node)?;
+                node.kind = Kind::Seq(self.sequence(depth)?);
+                anchor
+            }
+            Event::MappingStart(anchor, tag) => {
+                read_collection_tag(tag.as_deref(), &["map", "python/dict", "set"], &mut node)?;
+                node.kind = Kind::Map(self.mapping(depth)?);
+                anchor
+            }
+            _ => return Err(node.error("not valid YAML: a value is missing").into()),
+        };
+        if anchor != 0 {
+            let anchored = Anchored {
+                node: node.clone(),
+                size: self.size - size_before,
+                height: self.deepest - depth,
+            };
+            self.anchors.insert(anchor, anchored);
+        }
+        self.deepest = self.deepest.max(deepest_before);
+        Ok(node)
+    }
+
+    fn check_depth(&self, node: &Node) -> Result<()> {
+        if self.deepest > MAX_DEPTH {
+            return Err(node.error(format!("nested past the limit of {MAX_DEPTH} levels")));
+        }
+        Ok(())
+    }
+
+    fn alias(&mut self, id: usize, node: &mut Node) -> Result<()> {
+        let anchored = (self.anchors.get(&id))
+            .ok_or_else(|| node.error("this alias is inside the value that it names"))?;
+        self.size += anchored.size;
+        self.aliased += anchored.size;
+        self.deepest += anchored.height;
+        if self.aliased > MAX_ALIAS_NODES {
+            let cause = format!("aliases expand past the limit of {MAX_ALIAS_NODES} nodes");
+            return Err(node.error(cause));
+        }
+        node.tag = anchored.node.tag;
+        node.kind = anchored.node.kind.clone();
+        self.check_depth(node)
+    }
+
+    fn sequence(&mut self, depth: usize) -> Result<Arc<[Node]>, Failure> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::SequenceEnd, _) => return Ok(items.into()),
+                (event, span) => items.push(self.node(event, span, depth + 1)?),
+            }
+        }
+    }
+
+    fn mapping(&mut self, depth: usize) -> Result<Arc<[(Node, Node)]>, Failure> {
+        let (mut merged, mut own) = (Vec::new(), Vec::new());
+        loop {
+            let (event, span) = self.next()?;
+            let is_merge = match &event {
+                Event::MappingEnd => break,
+                Event::Scalar(text, ScalarStyle::Plain, _, None) => text == "<<",
+                _ => false,
+            };
+            let key = self.node(event, span, depth + 1)?;
+            if matches!(key.kind, Kind::Seq(_) | Kind::Map(_)) {
+                let error = key
+                    .error(format!("{} cannot be a key", key.describe()))
+                    .hint("a value that starts with `{{` needs quotes around it");
+                return Err(error.into());
+            }
+            let (event, span) = self.next()?;
+            let mut value = self.node(event, span, depth + 1)?;
+            if span.is_empty() && value.is_null() {
+                (value.line, value.column) = (key.line, key.column);
+            }
+            if !is_merge {
+                own.push((key, value));
+                continue;
+            }
+            // Of several mappings to merge the first wins, so it goes last.
+            let sources = value.as_seq().unwrap_or(std::slice::from_ref(&value));
+            for source in sources.iter().rev() {
+                let entries = source.as_map().ok_or_else(|| {
+                    source.error(format!("`<<` merges mappings, not {}", source.describe()))
+                })?;
+                merged.extend_from_slice(entries);
+            }
+        }
+        if !merged.is_empty() {
+            own.splice(..0, merged);
+        }
+        Ok(without_duplicates(own))
+    }
+}
+
+/// Of equal keys, the last entry takes the place of the first.
+fn without_duplicates(entries: Vec<(Node, Node)>) -> Arc<[(Node, Node)]> {
+    let repeats = |index: usize| {
+        let (earlier, key) = (&entries[..index], &entries[index].0);
+        earlier.iter().any(|(other, _)| other.kind == key.kind)
+    };
+    if entries.len() <= 16 && !(1..entries.len()).any(repeats) {
+        return entries.into();
+    }
+    let mut places = HashMap::with_capacity(entries.len());
+    let mut unique = Vec::with_capacity(entries.len());
+    for entry in entries {
+        let identity = match &entry.0.kind {
+            Kind::Str(text) => (true, text.clone()),
+            other => (false, format!("{other:?}").into()),
+        };
+        match places.entry(identity) {
+            Entry::Occupied(place) => unique[*place.get()] = entry,
+            Entry::Vacant(place) => {
+                place.insert(unique.len());
+                unique.push(entry);
+            }
+        }
+    }
+    unique.into()
+}
+
+/// Puts one of Ansible's tags on `node`, or returns the name of a standard one.
+fn read_tag<'t>(tag: Option<&'t saphyr_parser::Tag>, node: &mut Node) -> Result<Option<&'t str>> {
+    let Some(tag) = tag else { return Ok(None) };
+    node.tag = match (tag.handle.as_str(), tag.suffix.as_str()) {
+        _ if tag.is_yaml_core_schema() => return Ok(Some(&tag.suffix)),
+        ("", "!") => None,
+        ("!", "unsafe") => Some(Tag::Unsafe),
+        ("!", "vault" | "vault-encrypted") => Some(Tag::Vault),
+        // The tag is not named, as it may be an unquoted password.
+        _ => {
+            let error = node.error("unknown YAML tag");
+            return Err(error.hint("a value that starts with `!` needs quotes around it"));
+        }
+    };
+    Ok(None)
+}
+
+fn read_collection_tag(
+    tag: Option<&saphyr_parser::Tag>,
+    fitting: &[&str],
+    node: &mut Node,
+) -> Result<()> {
+    match read_tag(tag, node)? {
+        Some(name) if !fitting.contains(&name) => Err(node.error(MISFIT)),
+        _ if node.tag == Some(Tag::Vault) => Err(node.error("`!vault` needs a string")),
+        _ => Ok(()),
+    }
+}
+
+const MISFIT: &str = "the value does not fit its `!!` tag";
+
+fn read_scalar(text: &str, style: ScalarStyle, tag: Option<&str>, node: &Node) -> Result<Kind> {
+    match (tag, node.tag, style) {
+        (Some(name), ..) => scalar::construct(name, text).ok_or_else(|| node.error(MISFIT)),
+        // Under `!unsafe`, Ansible reads even a quoted scalar as if it had no quotes.
+        (_, Some(Tag::Unsafe), _) | (_, None, ScalarStyle::Plain) => {
+            scalar::resolve(text).map_err(|cause| node.error(cause).hint("put quotes around it"))
+        }
+        _ => Ok(Kind::Str(text.into())),
+    }
+}
