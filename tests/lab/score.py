@@ -1,0 +1,203 @@
+#!/usr/bin/env python3
+"""Grade a scanner against real hosts whose true state is known.
+
+Each scenario boots a host and runs its `steps`; a scan follows every step and the last scan
+is graded. Its `proof` then shows, from the service's own behaviour, that the expected verdict
+is the true one. With - as the scanner, only the proofs run.
+
+    score.py target/debug/confgap                 every scenario
+    score.py target/debug/confgap nginx/ sshd/    those whose name starts so
+"""
+
+import argparse
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+
+import grade
+import image
+import scenario as scenarios
+from image import HERE, SUITE, LabError
+from lab import NAME, PATIENCE, Host, Lab, check
+from scenario import Scenario
+
+
+@dataclass(frozen=True)
+class Outcome:
+    faults: list[str]
+    report: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Scanner:
+    binary: Path
+    recordings: Path | None
+
+    def scan(self, lab: Lab, scenario: Scenario) -> subprocess.CompletedProcess[str]:
+        argv: list[str | Path] = [self.binary, "scan", "-i", lab.inventory, "--format", "json"]
+        argv += ["--probe", scenario.probe, *scenario.args]
+        several = len(scenario.steps) > 1
+        argv += ["--history", lab.state / "history.db"] if several else ["--no-history"]
+        if self.recordings:
+            shutil.rmtree(self.recordings / scenario.name, ignore_errors=True)
+            argv += ["--record", self.recordings / scenario.name]
+        return subprocess.run(
+            lab.command(*argv),
+            cwd=HERE,
+            env=lab.private_environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=PATIENCE,
+            check=False,
+        )
+
+
+def true_times(host: Host, marks: str) -> grade.Times:
+    moments = {"alive": [host.created, time.time()]}
+    for line in marks.splitlines():
+        event, moment = line.split()
+        moments.setdefault(event, []).append(float(moment))
+    return {event: (min(times), max(times)) for event, times in moments.items()}
+
+
+def play(scenario: Scenario, lab: Lab, scanner: Scanner | None) -> Outcome:
+    """Play one scenario on a fresh host. A LabError is not the scanner's fault."""
+    (host,) = lab.up(["host"])
+    lab.write_inventory({host.name: scenario.vars})
+    scans, marks = [], ""
+    for step in scenario.steps:
+        if step == "reboot":
+            host.reboot()
+        else:
+            marks = host.play(f"{scenario.prelude}\n{{\n{step}\n}} >&2\nsleep 1\nmarks")
+        if scanner:
+            scans.append(scanner.scan(lab, scenario))
+    host.play(f"{scenario.prelude}\n{scenario.proof}")
+    if not scans:
+        return Outcome([])
+    last = scans[-1]
+    try:
+        (report,) = json.loads(last.stdout)["hosts"]
+    except (ValueError, KeyError):
+        return Outcome([f"no report (exit {last.returncode}): {last.stderr.strip()[-300:]}"])
+    try:
+        found = list(grade.faults(scenario, report, last.returncode, true_times(host, marks)))
+    except (KeyError, TypeError, ValueError) as error:
+        found = [f"the report's shape is off: {error!r}"]
+    written = "".join(scan.stdout + scan.stderr for scan in scans).encode()
+    written += b"".join(p.read_bytes() for p in lab.state.glob("history.db*") if p.is_file())
+    if scenario.secret is not None and scenario.secret.encode() in written:
+        found.append("a secret is in the output or the history")
+    return Outcome(found, last.stdout + last.stderr)
+
+
+def attempt(scenario: Scenario, lab: Lab, scanner: Scanner | None) -> Outcome:
+    """A scenario whose own script fails, as one may on a busy machine, is played once more.
+
+    A wrong report never gets a second chance.
+    """
+    errors: list[LabError] = []
+    while len(errors) < 2:
+        try:
+            outcome = play(scenario, lab, scanner)
+        except LabError as error:
+            errors.append(error)
+        except subprocess.TimeoutExpired as error:
+            return Outcome([f"no report in {error.timeout} s"])
+        else:
+            note = f" (played twice: {errors[0]})" if errors else ""
+            return Outcome(outcome.faults, outcome.report, note)
+        finally:
+            lab.down()
+    return Outcome([f"could not be played: {errors[-1]}"])
+
+
+def run(chosen: list[Scenario], scanner: Scanner | None, hosts: int, verbose: bool) -> int:
+    """Play scenarios, each in a lab of its own, and return how many failed."""
+    check()
+    image.build()
+    whole, failed = Lab(f"{NAME}.s{os.getpid()}"), 0
+    pool = ThreadPoolExecutor(hosts)
+    try:
+        jobs = {
+            pool.submit(attempt, scenario, Lab(f"{whole.name}.{number}"), scanner): scenario.name
+            for number, scenario in enumerate(chosen)
+        }
+        for job in as_completed(jobs):
+            outcome = job.result()
+            failed += bool(outcome.faults)
+            line = f"ok   {jobs[job]}"
+            if outcome.faults:
+                line = f"FAIL {jobs[job]}: {'; '.join(outcome.faults)}"
+            print(" | ".join((line + outcome.note).splitlines()), flush=True)
+            if outcome.faults and verbose:
+                print(outcome.report, flush=True)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        whole.down()
+    return failed
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("scanner", help="the confgap binary, or - to run only the proofs")
+    parser.add_argument("prefixes", nargs="*")
+    parser.add_argument("--scenarios", type=Path, default=HERE / "scenarios", metavar="DIR")
+    parser.add_argument(
+        "--hosts",
+        type=int,
+        default=os.environ.get("LAB_HOSTS", "4"),
+        metavar="N",
+        help="how many hosts are alive at once (LAB_HOSTS, default 4)",
+    )
+    parser.add_argument("--list", action="store_true", help="print the names, and play nothing")
+    parser.add_argument("--record", type=Path, metavar="DIR", help="record each last scan there")
+    parser.add_argument("-v", "--verbose", action="store_true", help="print each failed report")
+    return parser.parse_intermixed_args()
+
+
+def main() -> int:
+    args = arguments()
+    known = scenarios.load(args.scenarios)
+    for prefix in args.prefixes:
+        if not any(scenario.name.startswith(prefix) for scenario in known):
+            raise LabError(f"no scenario's name starts with {prefix}")
+    chosen = [
+        scenario
+        for scenario in known
+        if scenario.name.startswith(tuple(args.prefixes or [""]))
+        and (not scenario.suites or SUITE in scenario.suites)
+    ]
+    if args.list:
+        print(*(scenario.name for scenario in chosen), sep="\n")
+        return 0
+    scanner = None
+    if args.scanner != "-":
+        if not Path(args.scanner).is_file():
+            raise LabError(f"there is no scanner at {args.scanner}")
+        scanner = Scanner(Path(args.scanner).resolve(), args.record and args.record.resolve())
+    failed = run(chosen, scanner, args.hosts, args.verbose)
+    print(f"{len(chosen) - failed} passed, {failed} failed")
+    return 1 if failed or not chosen else 0
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(main())
+    except LabError as problem:
+        sys.exit(f"score: {problem}")
+    except KeyboardInterrupt:
+        sys.exit(130)
