@@ -1,1 +1,3 @@
 //! The one test binary. Each module tests one command or part.
+
+mod lab;
