@@ -1,11 +1,27 @@
 //! The types that the other modules share. Nothing here depends on them.
 
 mod ansible_config;
+mod digest;
+mod facts;
 mod failure;
+mod finding;
 mod host;
+mod memory;
+mod scan;
 mod ssh_offer;
+mod time;
+mod window;
+mod words;
 
 pub use ansible_config::*;
+pub use digest::*;
+pub use facts::*;
 pub use failure::*;
+pub use finding::*;
 pub use host::*;
+pub use memory::*;
+pub use scan::*;
 pub use ssh_offer::*;
+pub use time::*;
+pub use window::*;
+pub(crate) use words::words;

@@ -1,0 +1,224 @@
+//! What was read from a host, redacted. This is all that the judge sees, and what `--record` saves.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Content, Gap, Identity, Time, words};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    /// Names the key of every digest here.
+    pub key_id: String,
+    /// The host's clock when reading began.
+    pub now: Time,
+    /// The host's clock when reading ended.
+    pub until: Time,
+    pub clock_offset_ms: i64,
+    pub system: Identity,
+    /// The probes that were run.
+    pub probes: Vec<String>,
+    pub services: Vec<ServiceFacts>,
+    pub gaps: Vec<Gap>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ServiceFacts {
+    pub probe: String,
+    pub instance: String,
+    /// `None` for a service that is installed and not running.
+    pub process: Option<ProcessFacts>,
+    pub unit: Option<UnitFacts>,
+    pub files: Vec<FileFacts>,
+    pub folders: Vec<FolderFacts>,
+    /// What the witnesses and logs say happened.
+    pub events: Vec<Event>,
+    pub readings: Vec<Reading>,
+    pub dump: Option<Dump>,
+    /// What could not be read and could hide a change.
+    pub gaps: Vec<Gap>,
+    /// Checks that were not run, and why. The verdict stands without them.
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProcessFacts {
+    pub pid: u32,
+    pub started_at: Time,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UnitFacts {
+    pub name: String,
+    pub failed: bool,
+    pub can_reload: bool,
+    /// The active socket unit that holds its listening sockets.
+    pub socket: Option<String>,
+    /// `ExecMainStartTimestamp`, as the clock read then.
+    pub started_at: Option<Time>,
+    /// How far the clock has been set forward since that start.
+    pub clock_step_ms: i64,
+    /// When it last became inactive. Unset if systemd has loaded it afresh since.
+    pub stopped_at: Option<Time>,
+    /// `NeedDaemonReload`, unless systemd says that of every unit.
+    pub needs_daemon_reload: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Times {
+    pub mtime: Time,
+    pub ctime: Time,
+    pub birth: Option<Time>,
+}
+
+words! {
+    /// How a file reaches the process.
+    Role {
+        /// Read at start and at each reload.
+        Config = "config",
+        /// Named by the config and loaded with it, such as a certificate. Only hashed.
+        Reference = "reference",
+        /// Read at start only.
+        Startup = "startup",
+        /// A unit file or drop-in, which also needs a `daemon-reload`.
+        Unit = "unit",
+        Environment = "environment",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FileFacts {
+    /// As the config names it.
+    pub path: String,
+    pub role: Role,
+    /// The setting that names it.
+    pub named_by: Option<String>,
+    /// `None` when it does not exist.
+    pub times: Option<Times>,
+    /// For a missing file, when the folder that lacks it last changed.
+    pub missing_since: Option<Time>,
+    /// The links and folders on the way to it that have changed since boot.
+    pub way: Vec<Step>,
+    pub content: Option<Content>,
+    pub text: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    pub path: String,
+    pub is_link: bool,
+    pub times: Times,
+    /// When the folder that holds it last gained or lost an entry.
+    pub parent_mtime: Time,
+    /// For a folder, the birth of its newest entry.
+    pub newest_birth: Option<Time>,
+}
+
+/// A folder from which a pattern picks files, so that losing one changes the config.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FolderFacts {
+    pub path: String,
+    pub pattern: String,
+    pub role: Role,
+    pub times: Times,
+    pub way: Vec<Step>,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub name: String,
+    pub times: Times,
+}
+
+words! {
+    EventKind {
+        /// The unit was started, in this run or an earlier one.
+        Started = "started",
+        Stopped = "stopped",
+        /// A witness shows a successful load.
+        Loaded = "loaded",
+        /// The oldest worker began. That is a load unless it replaced one that died.
+        WorkerStarted = "worker-started",
+        WorkerDied = "worker-died",
+        /// systemd reports a reload as done, which the service may still have refused.
+        ReloadSent = "reload-sent",
+        /// The service refused a load.
+        Refused = "refused",
+        /// It refused a load that a restart would take.
+        RefusedUntilRestart = "refused-until-restart",
+        /// systemd reports a reload as failed.
+        ReloadFailed = "reload-failed",
+        DaemonReload = "daemon-reload",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    pub kind: EventKind,
+    pub at: Time,
+    /// The witness in words, or the log's line.
+    pub text: String,
+}
+
+words! {
+    /// How much a reading proves.
+    Weight {
+        /// A difference is a divergence, whatever the times say.
+        Proof = "proof",
+        /// The process may have rewritten the value, so a difference only confirms a suspicion.
+        Support = "support",
+        /// As `Support`; and if all such readings of a file agree, a newer time on it is no change.
+        Whole = "whole",
+    }
+}
+
+/// One value as the process has it and as the disk has it, spelled so that equal means the same.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reading {
+    /// The live check that took it.
+    pub check: String,
+    pub key: String,
+    /// The config setting behind it, which decides its severity and whether a reload loads it.
+    pub setting: String,
+    pub running: Option<String>,
+    pub disk: Option<String>,
+    /// The file that sets it.
+    pub source: Option<String>,
+    pub weight: Weight,
+    /// What a difference needs beyond a reload, where the check itself knows.
+    pub needs: Option<super::Remedy>,
+}
+
+impl Reading {
+    /// A reading that is proof, of a setting named like its key.
+    pub fn new(check: &str, key: &str, running: Option<String>, disk: Option<String>) -> Self {
+        Self {
+            check: check.to_owned(),
+            key: key.to_owned(),
+            setting: key.to_owned(),
+            running,
+            disk,
+            source: None,
+            weight: Weight::Proof,
+            needs: None,
+        }
+    }
+
+    pub fn differs(&self) -> bool {
+        self.running != self.disk
+    }
+}
+
+/// What the service's own parser says of the disk.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dump {
+    /// The command in short, such as `nginx -T`.
+    pub command: String,
+    /// `None` when it was not run.
+    pub accepted: Option<bool>,
+    /// The size of its output, its complaint, or why it was not run.
+    pub detail: String,
+}

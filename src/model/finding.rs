@@ -1,0 +1,233 @@
+//! The judgement of one service on one host.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Time, Window, words};
+
+words! {
+    Kind {
+        Config = "config",
+        /// Changed in the running process and never saved.
+        Runtime = "runtime",
+        Library = "library",
+        Expectation = "expectation",
+        Baseline = "baseline",
+    }
+}
+
+words! {
+    Verdict {
+        Stale = "stale",
+        Unknown = "unknown",
+        InSync = "in-sync",
+        NotRunning = "not-running",
+    }
+}
+
+words! {
+    Confidence {
+        /// Behaviour, a logged refusal or a recorded digest proves it.
+        Confirmed = "confirmed",
+        /// It rests on times alone.
+        Inferred = "inferred",
+    }
+}
+
+words! {
+    Remedy {
+        None = "none",
+        Reload = "reload",
+        Restart = "restart",
+        Manual = "manual",
+        /// The config on disk would not load.
+        FixConfig = "fix-config",
+    }
+}
+
+words! {
+    Severity {
+        Low = "low",
+        Medium = "medium",
+        High = "high",
+    }
+}
+
+words! {
+    ChangeKind {
+        Modified = "modified",
+        Added = "added",
+        Removed = "removed",
+        /// A symbolic link or a folder on the way to the file was made or swapped.
+        Replaced = "replaced",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    pub probe: String,
+    /// Tells a host's instances of one probe apart: the unit, or else the main config file.
+    pub instance: String,
+    pub unit: Option<String>,
+    pub pid: Option<u32>,
+    pub kind: Kind,
+    pub verdict: Verdict,
+    pub confidence: Confidence,
+    pub remedy: Remedy,
+    /// The shell command that carries out the remedy, as root on the host.
+    pub command: Option<String>,
+    /// The service's unit has failed.
+    #[serde(default)]
+    pub failed: bool,
+    /// What could not be checked. Any of these makes an otherwise clean service `unknown`.
+    #[serde(default)]
+    pub gaps: Vec<Gap>,
+    pub started_at: Option<Time>,
+    /// The last successful load of the config.
+    pub loaded_at: Option<Time>,
+    /// Null unless the service is stale.
+    pub window: Option<Window>,
+    pub closed_windows: Vec<Window>,
+    pub changes: Vec<Change>,
+    /// Values that are known to differ between the process and the disk.
+    #[serde(default)]
+    pub differences: Vec<Difference>,
+    pub evidence: Vec<Evidence>,
+    /// Things worth knowing that do not change the verdict.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    /// Set for a stale or failed service. Only a security finding is above `low`.
+    pub severity: Option<Severity>,
+    pub security: Option<Exposure>,
+    pub runbook: Option<Runbook>,
+}
+
+impl Finding {
+    /// A finding that claims nothing yet.
+    pub fn unknown(probe: &str, instance: &str) -> Self {
+        Self {
+            probe: probe.to_owned(),
+            instance: instance.to_owned(),
+            unit: None,
+            pid: None,
+            kind: Kind::Config,
+            verdict: Verdict::Unknown,
+            confidence: Confidence::Inferred,
+            remedy: Remedy::None,
+            command: None,
+            failed: false,
+            gaps: Vec::new(),
+            started_at: None,
+            loaded_at: None,
+            window: None,
+            closed_windows: Vec::new(),
+            changes: Vec::new(),
+            differences: Vec::new(),
+            evidence: Vec::new(),
+            warnings: Vec::new(),
+            severity: None,
+            security: None,
+            runbook: None,
+        }
+    }
+
+    /// The service as people call it: `nginx`, `app.service`, `nginx /opt/edge/nginx.conf`.
+    pub fn label(&self) -> String {
+        let stem = self.instance.strip_suffix(".service");
+        match stem {
+            Some(_) if self.probe == "systemd-unit" => self.instance.clone(),
+            Some(stem) if stem.starts_with(&self.probe) => stem.to_owned(),
+            Some(stem) if self.probe.starts_with(stem) => self.probe.clone(),
+            _ if self.instance == self.probe => self.probe.clone(),
+            _ => format!("{} {}", self.probe, stem.unwrap_or(&self.instance)),
+        }
+    }
+}
+
+/// Something that could not be checked.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Gap {
+    pub reason: String,
+    /// What would settle it.
+    pub hint: Option<String>,
+    /// A scan as root would have seen it.
+    #[serde(default)]
+    pub needs_privilege: bool,
+}
+
+impl Gap {
+    pub fn new(reason: impl Into<String>, hint: &str) -> Self {
+        Self {
+            reason: reason.into(),
+            hint: Some(hint.to_owned()),
+            needs_privilege: false,
+        }
+    }
+
+    pub fn privilege(reason: impl Into<String>) -> Self {
+        Self {
+            needs_privilege: true,
+            ..Self::new(reason, "scan as root, with -b")
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Change {
+    /// The path that the config names, not a link's target.
+    pub path: String,
+    pub kind: ChangeKind,
+    pub at: Time,
+    /// Only the inode's change time moved, so it may be just a `chmod`.
+    #[serde(default)]
+    pub ctime_only: bool,
+    /// A keyed digest of the content now on disk. Hosts that share it got the same file.
+    pub digest: Option<String>,
+    /// A unified diff of the redacted text, loaded against on disk, where history holds both.
+    pub diff: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Difference {
+    pub key: String,
+    /// Null where the process has no such value.
+    pub running: Option<String>,
+    /// Null where the disk has no such value.
+    pub disk: Option<String>,
+}
+
+impl std::fmt::Display for Difference {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [running, disk] =
+            [&self.running, &self.disk].map(|v| v.as_deref().unwrap_or("not set"));
+        write!(f, "{}: running {running}, on disk {disk}", self.key)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Evidence {
+    pub text: String,
+    /// When it happened, for a step of the timeline.
+    pub at: Option<Time>,
+}
+
+/// How a finding bears on security.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Exposure {
+    /// What was exposed, such as `PasswordAuthentication: running yes, on disk no`.
+    pub exposed: Vec<String>,
+    /// False when a file with security settings changed and nothing says which of its lines did.
+    pub content_known: bool,
+}
+
+/// The three numbers of the usual manual check. The verdict does not rest on them alone.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Runbook {
+    /// The newest mtime among the config files, and whose it is.
+    pub config_mtime: Option<Time>,
+    pub config_path: Option<String>,
+    /// `ExecMainStartTimestamp`, or the process's start outside systemd.
+    pub service_start: Option<Time>,
+    /// What the dump command, such as `nginx -T`, said of the disk, or why it was not run.
+    pub dump: Option<String>,
+}

@@ -1,0 +1,50 @@
+//! What one scan leaves for the next to judge with: the last known state of a host.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Change, Time, Window};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct HostMemory {
+    /// Names the key of the digests. Those under another key cannot be compared.
+    pub key_id: String,
+    /// Services that a scan did not cover are passed on as they were.
+    pub services: Vec<ServiceMemory>,
+    /// Redacted text by digest, for every file in the snapshots that has any.
+    pub texts: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ServiceMemory {
+    pub probe: String,
+    pub instance: String,
+    /// The last scan that reached a verdict, on the host's clock.
+    pub seen_at: Time,
+    /// The files as the process read them at its start.
+    pub at_start: Snapshot,
+    /// The files as it read them at its last load.
+    pub at_load: Snapshot,
+    /// The open window, with its changes (without their diffs).
+    pub window: Option<Window>,
+    pub changes: Vec<Change>,
+    /// The latest closed windows, so that each scan can list them.
+    pub closed: Vec<Window>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// By path. A file whose content at that moment is not known is left out.
+    pub files: BTreeMap<String, Content>,
+    /// Nothing is left out, so any other file is a new one.
+    pub complete: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Content {
+    /// The keyed digest of the bytes.
+    pub digest: String,
+    /// The keyed digest of the settings, for dialects in which comments and layout mean nothing.
+    pub meaning: Option<String>,
+}

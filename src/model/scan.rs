@@ -1,0 +1,121 @@
+//! A whole scan, which is also the shape of `--format json`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Failure, Finding, Gap, Stage, Time, Verdict, words};
+
+/// The `schema` of every JSON document. Fields and enum values may be added without raising it.
+pub const SCHEMA: u32 = 1;
+
+words! {
+    Status {
+        /// A named probe's unit has failed.
+        Failed = "failed",
+        Stale = "stale",
+        Unreachable = "unreachable",
+        Unknown = "unknown",
+        InSync = "in-sync",
+        /// Not a kind of host that confgap scans.
+        Skipped = "skipped",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Scan {
+    pub schema: u32,
+    pub sweep: Sweep,
+    /// In the inventory's order.
+    pub hosts: Vec<HostReport>,
+}
+
+/// Who ran what, and when. Its times are on the controller's clock.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Sweep {
+    pub id: String,
+    pub version: String,
+    /// `user@machine`.
+    pub operator: String,
+    pub started_at: Time,
+    pub finished_at: Time,
+    /// The inventory's sources; none for `--local`.
+    pub inventory: Vec<String>,
+    pub inventory_digest: Option<String>,
+    pub limit: Option<String>,
+    pub probes: Vec<ProbeVersion>,
+    /// The facts came from a recording, not from the hosts.
+    #[serde(default)]
+    pub replayed: bool,
+    /// Stopped early. The hosts that had not finished are `unknown`.
+    #[serde(default)]
+    pub interrupted: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ProbeVersion {
+    pub name: String,
+    /// The start of the SHA-256 of the probe's file.
+    pub digest: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HostReport {
+    pub host: String,
+    #[serde(default)]
+    pub groups: Vec<String>,
+    pub status: Status,
+    /// On the host's clock, or the controller's where the host gave no answer.
+    pub scanned_at: Time,
+    /// How far the host's clock is ahead of the controller's.
+    pub clock_offset_ms: Option<i64>,
+    pub system: Option<Identity>,
+    /// Why the host could not be scanned.
+    pub error: Option<Failure>,
+    /// What could not be checked on the host as a whole.
+    #[serde(default)]
+    pub gaps: Vec<Gap>,
+    pub services: Vec<Finding>,
+    #[serde(default)]
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Identity {
+    /// A digest of `/etc/machine-id`. It changes when the host is rebuilt.
+    pub machine: Option<String>,
+    pub booted_at: Time,
+    pub os: Option<String>,
+    pub kernel: Option<String>,
+}
+
+impl HostReport {
+    pub fn failure(host: &str, groups: &[String], failure: Failure, at: Time) -> Self {
+        Self {
+            host: host.to_owned(),
+            groups: groups.to_vec(),
+            status: match failure.stage {
+                Stage::Skipped => Status::Skipped,
+                Stage::Become | Stage::Collect => Status::Unknown,
+                _ => Status::Unreachable,
+            },
+            scanned_at: at,
+            clock_offset_ms: None,
+            system: None,
+            error: Some(failure),
+            gaps: Vec::new(),
+            services: Vec::new(),
+            notes: Vec::new(),
+        }
+    }
+
+    pub fn with_verdict(&self, verdict: Verdict) -> impl Iterator<Item = &Finding> {
+        self.services.iter().filter(move |s| s.verdict == verdict)
+    }
+
+    /// Whether something on this host could not be checked, whatever else was found.
+    pub fn is_incomplete(&self) -> bool {
+        matches!(self.status, Status::Unknown | Status::Unreachable)
+            || !self.gaps.is_empty()
+            || self.with_verdict(Verdict::Unknown).next().is_some()
+    }
+}
