@@ -9,6 +9,7 @@ pub mod cli;
 pub mod error;
 pub mod inventory;
 pub mod model;
+pub mod settings;
 pub mod text;
 pub mod transport;
 pub mod yaml;

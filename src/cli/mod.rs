@@ -1,6 +1,8 @@
 //! The command line: one file per command, each turning arguments into a call and an output.
 
+mod config;
 mod exit;
+pub mod policy_args;
 
 use std::process::ExitCode;
 
@@ -23,11 +25,16 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Print a commented confgap.yml, or check yours
+    Config(config::Config),
+}
 
 impl Command {
     fn run(self) -> Result<Exit> {
-        match self {}
+        match self {
+            Self::Config(command) => command.run(),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Time, Window, words};
+use super::{Time, Waiver, Window, words};
 
 words! {
     Kind {
@@ -100,6 +100,12 @@ pub struct Finding {
     pub severity: Option<Severity>,
     pub security: Option<Exposure>,
     pub runbook: Option<Runbook>,
+    /// The waiver that keeps it from failing the run.
+    #[serde(default)]
+    pub waiver: Option<Waiver>,
+    /// It was first known to differ less than the grace period ago.
+    #[serde(default)]
+    pub in_grace: bool,
 }
 
 impl Finding {
@@ -128,6 +134,8 @@ impl Finding {
             severity: None,
             security: None,
             runbook: None,
+            waiver: None,
+            in_grace: false,
         }
     }
 

@@ -10,6 +10,7 @@ mod memory;
 mod scan;
 mod ssh_offer;
 mod time;
+mod waiver;
 mod window;
 mod words;
 
@@ -23,5 +24,6 @@ pub use memory::*;
 pub use scan::*;
 pub use ssh_offer::*;
 pub use time::*;
+pub use waiver::*;
 pub use window::*;
 pub(crate) use words::words;

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, Finding, Gap, Stage, Time, Verdict, words};
+use super::{FailOn, Failure, Finding, Gap, Stage, Time, Verdict, Waivers, words};
 
 /// The `schema` of every JSON document. Fields and enum values may be added without raising it.
 pub const SCHEMA: u32 = 1;
@@ -49,6 +49,13 @@ pub struct Sweep {
     /// Stopped early. The hosts that had not finished are `unknown`.
     #[serde(default)]
     pub interrupted: bool,
+    #[serde(default)]
+    pub waivers: Waivers,
+    #[serde(default)]
+    pub fail_on: FailOn,
+    /// The grace period, or 0 for none.
+    #[serde(default)]
+    pub grace_ms: i64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,0 +1,57 @@
+## Settings for confgap. Remove the `# ` before a line to set it.
+## A flag on the command line beats a setting. Relative paths start at this file's folder.
+
+## Where scans are kept. Default: a private file in your data folder.
+# history: history.db
+
+## Keeps these hosts apart from another fleet's in the same history.
+# fleet: production
+
+## Folders of your own probe files. Default: none.
+# probe_dirs: [probes]
+
+## The file of accepted findings. Default: none.
+# waivers: waivers.yml
+
+## The lowest severity that gives exit code 2: low, medium or high. Replaced libraries count only
+## where `library` is added, as in [high, library]. Default:
+# fail_on: low
+
+## How long a service may be stale before it counts, such as 30m. Default:
+# grace: 0s
+
+## Who is told of new and resolved findings. Default: nobody.
+# alerts:
+#   ## The inventory variable that names a host's owner, or a list of them. Default:
+#   owner_var: owner
+#
+#   ## A destination with neither `owners` nor `unclaimed` is told of every host.
+#   ## Each secret is written here (`url`, `token`, `password`) or read from the environment.
+#   destinations:
+#     web-team:
+#       type: slack
+#       url_env: SLACK_WEBHOOK_URL
+#       owners: [web]
+#
+#     pager:
+#       type: webhook
+#       url: https://hooks.example.org/confgap
+#       ## Sent as `Authorization: Bearer`.
+#       token_env: PAGER_TOKEN
+#       ## Written like `fail_on`, which is its default.
+#       alert_on: high
+#       ## Certificates to trust besides the system's.
+#       ca_file: internal-ca.pem
+#
+#     ops:
+#       type: mail
+#       ## Takes the hosts whose owner no destination names.
+#       unclaimed: true
+#       from: confgap <confgap@example.org>
+#       to: [ops@example.org]
+#       server: smtp.example.org
+#       ## starttls (port 587), implicit (465) or none (25). Default:
+#       tls: starttls
+#       port: 587
+#       user: confgap
+#       password_env: SMTP_PASSWORD
