@@ -7,6 +7,7 @@
 pub mod app;
 pub mod cli;
 pub mod error;
+pub mod history;
 pub mod inventory;
 pub mod model;
 pub mod settings;

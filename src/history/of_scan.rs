@@ -1,0 +1,150 @@
+//! The record of one scan, with no history behind it.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use super::record::{Builder, Details, Owner, Query};
+use crate::error::Result;
+use crate::model::{
+    Blindness, HostRecord, HostReport, Period, Record, RecordSource, Scan, Status, Unobserved,
+    Verdict,
+};
+
+/// Every window of the scan, however short. The period is the scan's own, so windows begin before it.
+pub fn record_of(scan: &Scan) -> Record {
+    build(scan, scan.hosts.iter(), &Query::default())
+}
+
+/// The part of a scan that `query` asks for.
+pub fn select_from(scan: &Scan, query: &Query) -> Result<Record> {
+    let Some(filter) = &query.hosts else {
+        return Ok(build(scan, scan.hosts.iter(), query));
+    };
+    let all = scan.hosts.iter();
+    let names: Vec<_> = all.clone().map(|h| (&*h.host, &*h.groups)).collect();
+    let wanted = filter(&names)?;
+    Ok(build(scan, all.filter(|h| wanted.contains(&h.host)), query))
+}
+
+fn build<'a>(scan: &Scan, reports: impl Iterator<Item = &'a HostReport>, query: &Query) -> Record {
+    let sweep = &scan.sweep;
+    let ran = Period {
+        from: sweep.started_at,
+        to: sweep.finished_at.max(sweep.started_at),
+    };
+    let to = query
+        .until
+        .unwrap_or(ran.to.max(query.since.unwrap_or(ran.to)));
+    let period = Period {
+        from: query.since.unwrap_or(ran.from.min(to)),
+        to,
+    };
+    let mut builder = Builder::new(query, ran.to);
+    let probes: Vec<Arc<str>> = sweep.probes.iter().map(|p| (*p.name).into()).collect();
+    let mut hosts = Vec::new();
+    for report in reports {
+        add_windows(&mut builder, report);
+        let mut host = host_of(report, ran, &probes);
+        if report.status != Status::Skipped && !(ran.from..=ran.to).contains(&period.to) {
+            host.unobserved.push(Unobserved {
+                from: period.from.max(ran.to.min(period.to)).min(period.to),
+                to: period.to,
+                ongoing: true,
+                probe: None,
+                cause: Blindness::NotScanned,
+                reason: builder.share("the saved scan ran at another time"),
+            });
+        }
+        hosts.push(host);
+    }
+    Record {
+        waivers: sweep.waivers.clone(),
+        fail_on: sweep.fail_on,
+        grace_ms: sweep.grace_ms,
+        ..builder.finish(RecordSource::default(), period, hosts, vec![sweep.clone()])
+    }
+}
+
+fn add_windows(builder: &mut Builder, report: &HostReport) {
+    for finding in &report.services {
+        let owner = Owner {
+            host: &report.host,
+            service: &finding.label(),
+            probe: &finding.probe,
+            instance: &finding.instance,
+            unit: finding.unit.as_deref(),
+        };
+        for window in &finding.closed_windows {
+            let Ok(_) = builder.add(&owner, window.clone(), || Ok::<_, Infallible>(None));
+        }
+        if let Some(window) = &finding.window {
+            let seen = || Ok::<_, Infallible>(Some((report.scanned_at, Details::of(finding))));
+            if let Ok(Some(record)) = builder.add(&owner, window.clone(), seen) {
+                record.waiver = finding.waiver.clone().map(Arc::new);
+                record.in_grace = finding.in_grace;
+            }
+        }
+    }
+}
+
+fn host_of(report: &HostReport, ran: Period, probes: &[Arc<str>]) -> HostRecord {
+    let answered = report.error.is_none() && report.status != Status::Unreachable;
+    let unobserved = blind_spots(report).into_iter().map(|spot| Unobserved {
+        from: ran.from,
+        to: ran.to,
+        ongoing: true,
+        probe: spot.probe.map(Arc::from),
+        cause: spot.cause,
+        reason: spot.reason.into(),
+    });
+    let failed = report.services.iter().filter(|finding| finding.failed);
+    HostRecord {
+        host: report.host.as_str().into(),
+        groups: report.groups.clone(),
+        status: report.status,
+        clean: false,
+        retired_at: None,
+        observed: answered.then_some(ran),
+        probes: if answered { probes.into() } else { Vec::new() },
+        failed: failed.map(|finding| finding.label()).collect(),
+        windows: 0,
+        short_windows: 0,
+        unobserved: unobserved.collect(),
+    }
+}
+
+/// Something that a scan of a host could not check.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(super) struct BlindSpot {
+    pub probe: Option<String>,
+    pub cause: Blindness,
+    pub reason: String,
+}
+
+pub(super) fn blind_spots(report: &HostReport) -> Vec<BlindSpot> {
+    if report.status == Status::Skipped {
+        return Vec::new();
+    }
+    let cause = match report.status {
+        Status::Unreachable => Blindness::Unreachable,
+        _ => Blindness::Incomplete,
+    };
+    let spot = |probe: Option<&String>, reason: String| BlindSpot {
+        probe: probe.cloned(),
+        cause,
+        reason,
+    };
+    let mut spots = Vec::new();
+    let failures = report.error.iter();
+    spots.extend(failures.map(|e| spot(None, format!("{}: {}", e.stage, e.message))));
+    spots.extend(report.gaps.iter().map(|gap| spot(None, gap.reason.clone())));
+    for finding in report.with_verdict(Verdict::Unknown) {
+        let why = finding.gaps.first().map_or("unknown", |gap| &gap.reason);
+        let reason = format!("{}: {why}", finding.label());
+        spots.push(spot(Some(&finding.probe), reason));
+    }
+    if spots.is_empty() && report.is_incomplete() {
+        spots.push(spot(None, report.status.to_string()));
+    }
+    spots
+}

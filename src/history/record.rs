@@ -1,0 +1,249 @@
+//! Puts a record together, the same way from a history and from one scan.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::incidents;
+use crate::error::Result;
+use crate::model::{
+    Confidence, Difference, Evidence, Exposure, Finding, HostRecord, Kind, Period, Record,
+    RecordSource, Remedy, SCHEMA, Selection, Severity, Sweep, Time, Window, WindowChange,
+    WindowRecord,
+};
+
+/// Given every host's name and groups, says which are wanted.
+pub type HostFilter = Arc<dyn Fn(&[(&str, &[String])]) -> Result<HashSet<String>> + Send + Sync>;
+
+/// What a record is asked for.
+#[derive(Clone, Default)]
+pub struct Query {
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    pub selection: Selection,
+    /// Carries out `selection.limit`.
+    pub hosts: Option<HostFilter>,
+    /// A longer pause between two scans of a host counts as unobserved.
+    pub max_gap: Option<chrono::TimeDelta>,
+}
+
+impl Query {
+    /// Whether the window may have been open at some time that is asked for.
+    pub(super) fn covers(&self, window: &Window) -> bool {
+        let began = |until| window.start <= until || window.earliest_start < until;
+        let lasted = |since| window.end.is_none_or(|end| end > since);
+        self.until.is_none_or(began)
+            && self.since.is_none_or(lasted)
+            && !(self.selection.open_only && window.end.is_some())
+    }
+
+    /// The measure is from `start` to `end`. The outer bounds of a healthy deploy's window reach
+    /// back to the scan or the load before it, so they would make every one look long.
+    pub(super) fn is_short(&self, window: &Window) -> bool {
+        let limit = self.selection.min_duration_seconds;
+        let seconds = |end: Time| (end - window.start).num_seconds().max(0).unsigned_abs();
+        window.end.is_some_and(|end| seconds(end) < limit)
+    }
+}
+
+/// What a record tells of the finding behind a window. Its names are those of [`Finding`].
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Details {
+    pub kind: Kind,
+    pub confidence: Confidence,
+    pub remedy: Remedy,
+    pub command: Option<Arc<str>>,
+    pub severity: Option<Severity>,
+    pub security: Option<Arc<Exposure>>,
+    pub changes: Vec<WindowChange>,
+    pub differences: Vec<Difference>,
+    pub evidence: Vec<Evidence>,
+}
+
+impl Details {
+    pub fn of(finding: &Finding) -> Self {
+        let changes = finding.changes.iter().map(|change| WindowChange {
+            path: change.path.as_str().into(),
+            kind: change.kind,
+            at: change.at,
+            ctime_only: change.ctime_only,
+            digest: change.digest.as_deref().map(Arc::from),
+            diff: change.diff.as_deref().map(Arc::from),
+        });
+        Self {
+            kind: finding.kind,
+            confidence: finding.confidence,
+            remedy: finding.remedy,
+            command: finding.command.as_deref().map(Arc::from),
+            severity: finding.severity,
+            security: finding.security.clone().map(Arc::new),
+            changes: changes.collect(),
+            differences: finding.differences.clone(),
+            evidence: finding.evidence.clone(),
+        }
+    }
+
+    /// For a window that no scan saw open.
+    fn unseen() -> Self {
+        Self::of(&Finding::unknown("", ""))
+    }
+}
+
+/// Whose window it is.
+pub(super) struct Owner<'a> {
+    pub host: &'a str,
+    pub service: &'a str,
+    pub probe: &'a str,
+    pub instance: &'a str,
+    pub unit: Option<&'a str>,
+}
+
+#[derive(Default)]
+struct Tally {
+    listed: u64,
+    short: u64,
+    /// Long enough to list, but not asked for.
+    hidden: u64,
+}
+
+pub(super) struct Builder<'a> {
+    query: &'a Query,
+    /// Where an open window's greatest length is measured to.
+    now: Time,
+    texts: HashSet<Arc<str>>,
+    windows: Vec<WindowRecord>,
+    tallies: HashMap<Arc<str>, Tally>,
+    unassessed: u64,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(query: &'a Query, now: Time) -> Self {
+        Self {
+            query,
+            now,
+            texts: HashSet::new(),
+            windows: Vec::new(),
+            tallies: HashMap::new(),
+            unassessed: 0,
+        }
+    }
+
+    pub fn share(&mut self, text: &str) -> Arc<str> {
+        if let Some(shared) = self.texts.get(text) {
+            return shared.clone();
+        }
+        let shared: Arc<str> = text.into();
+        self.texts.insert(shared.clone());
+        shared
+    }
+
+    /// Lists the window, counts it or drops it, as the query asks. `seen` gives the last sight of
+    /// it while open, and is called only if that matters.
+    pub fn add<E>(
+        &mut self,
+        owner: &Owner,
+        window: Window,
+        seen: impl FnOnce() -> Result<Option<(Time, Details)>, E>,
+    ) -> Result<Option<&mut WindowRecord>, E> {
+        let host = self.share(owner.host);
+        let tally = self.tallies.entry(host.clone()).or_default();
+        if !self.query.covers(&window) {
+            return Ok(None);
+        }
+        if self.query.is_short(&window) {
+            tally.short += 1;
+            return Ok(None);
+        }
+        let (last_seen, details) = seen()?.unzip();
+        let mut details = details.unwrap_or_else(Details::unseen);
+        if self.query.selection.security_only && details.security.is_none() {
+            tally.hidden += 1;
+            self.unassessed += u64::from(last_seen.is_none());
+            return Ok(None);
+        }
+        tally.listed += 1;
+        for change in &mut details.changes {
+            change.path = self.share(&change.path);
+            change.digest = change.digest.take().map(|digest| self.share(&digest));
+            change.diff = change.diff.take().map(|diff| self.share(&diff));
+        }
+        details.changes.shrink_to_fit();
+        details.differences.shrink_to_fit();
+        details.evidence.shrink_to_fit();
+        let seen = last_seen.unwrap_or(window.start);
+        let record = WindowRecord {
+            host,
+            service: self.share(owner.service),
+            probe: self.share(owner.probe),
+            instance: self.share(owner.instance),
+            unit: owner.unit.map(|unit| self.share(unit)),
+            last_seen,
+            at_least_ms: window.at_least(seen).num_milliseconds(),
+            // The host's clock may be ahead of ours.
+            at_most_ms: window.at_most(self.now.max(seen)).num_milliseconds(),
+            window,
+            incident: self.share(""),
+            kind: details.kind,
+            confidence: details.confidence,
+            remedy: details.remedy,
+            command: details.command.map(|command| self.share(&command)),
+            severity: details.severity,
+            security: details.security,
+            changes: details.changes,
+            differences: details.differences,
+            evidence: details.evidence,
+            waiver: None,
+            in_grace: false,
+        };
+        self.windows.push(record);
+        Ok(self.windows.last_mut())
+    }
+
+    /// Fills in each host's counts and whether it is clean.
+    pub fn finish(
+        mut self,
+        source: RecordSource,
+        period: Period,
+        mut hosts: Vec<HostRecord>,
+        sweeps: Vec<Sweep>,
+    ) -> Record {
+        for host in &mut hosts {
+            let tally = self.tallies.remove(&host.host).unwrap_or_default();
+            host.windows = tally.listed;
+            host.short_windows = tally.short;
+            host.clean = host.observed.is_some()
+                && !host.is_incomplete()
+                && host.failed.is_empty()
+                && tally.listed + tally.hidden == 0;
+        }
+        self.windows.sort_unstable_by(|a, b| {
+            (a.window.start, &a.host, &a.window.id).cmp(&(b.window.start, &b.host, &b.window.id))
+        });
+        let mut notes = Vec::new();
+        if self.unassessed > 0 {
+            notes.push(format!(
+                "Windows left out because no scan saw them open, so that nothing says whether \
+                 they bore on security: {}. Report without --security to see them.",
+                self.unassessed
+            ));
+        }
+        Record {
+            schema: SCHEMA,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            generated_at: self.now,
+            source,
+            period,
+            selection: self.query.selection.clone(),
+            incidents: incidents::group(&mut self.windows),
+            windows: self.windows,
+            short_windows: hosts.iter().map(|host| host.short_windows).sum(),
+            hosts,
+            sweeps,
+            waivers: Default::default(),
+            fail_on: Default::default(),
+            grace_ms: 0,
+            notes,
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! The record of a period, which is also the shape of `confgap report --format json`.
+//!
+//! A record may hold 100,000 windows, so what they have in common is shared.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ChangeKind, Confidence, Difference, Evidence, Exposure, FailOn, Kind, Remedy, Severity, Status,
+    Sweep, Time, Waiver, Waivers, Window, words,
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Record {
+    pub schema: u32,
+    /// The version of confgap that wrote the record.
+    pub version: String,
+    pub generated_at: Time,
+    pub source: RecordSource,
+    /// The time that the record speaks of. Both ends are the same for one moment.
+    pub period: Period,
+    pub selection: Selection,
+    /// The windows that may overlap the period, oldest first.
+    pub windows: Vec<WindowRecord>,
+    /// Each of `windows` is in exactly one. Oldest first.
+    pub incidents: Vec<Incident>,
+    /// How many closed windows were under the minimum duration, and so are not listed.
+    pub short_windows: u64,
+    /// Every selected host, clean or not, and when nobody observed it.
+    pub hosts: Vec<HostRecord>,
+    /// The scans of the period, oldest first. One that never finished is `interrupted`.
+    pub sweeps: Vec<Sweep>,
+    /// The waivers and the gate that were applied to this record.
+    pub waivers: Waivers,
+    pub fail_on: FailOn,
+    pub grace_ms: i64,
+    /// What a reader should know besides.
+    pub notes: Vec<String>,
+}
+
+/// What was read. For a scan that has just run, nothing is set.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RecordSource {
+    pub history: Option<String>,
+    pub fleet: Option<String>,
+    pub scan_file: Option<String>,
+}
+
+impl std::fmt::Display for RecordSource {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (&self.history, &self.scan_file) {
+            (Some(path), _) => write!(f, "history {path}")?,
+            (None, Some(path)) => write!(f, "saved scan {path}")?,
+            (None, None) => f.write_str("one scan")?,
+        }
+        match &self.fleet {
+            Some(fleet) => write!(f, ", fleet {fleet}"),
+            None => Ok(()),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Period {
+    pub from: Time,
+    pub to: Time,
+}
+
+/// What the reader asked to leave out.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Selection {
+    /// A host pattern.
+    pub limit: Option<String>,
+    pub security_only: bool,
+    pub open_only: bool,
+    /// A closed window is only counted if less than this lies between its `start` and `end`.
+    pub min_duration_seconds: u64,
+}
+
+/// One window, with what the last scan that saw it open found.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct WindowRecord {
+    pub host: Arc<str>,
+    /// The service as people call it.
+    pub service: Arc<str>,
+    pub probe: Arc<str>,
+    pub instance: Arc<str>,
+    pub unit: Option<Arc<str>>,
+    /// Its id is unique on its host.
+    pub window: Window,
+    /// The last scan that saw it open, on the host's clock. It is null if none did: then only
+    /// the bounds and paths are known, and nothing says whether it bore on security.
+    pub last_seen: Option<Time>,
+    pub at_least_ms: i64,
+    pub at_most_ms: i64,
+    /// The id of its incident.
+    pub incident: Arc<str>,
+    pub kind: Kind,
+    pub confidence: Confidence,
+    pub remedy: Remedy,
+    pub command: Option<Arc<str>>,
+    pub severity: Option<Severity>,
+    pub security: Option<Arc<Exposure>>,
+    pub changes: Vec<WindowChange>,
+    pub differences: Vec<Difference>,
+    pub evidence: Vec<Evidence>,
+    /// The waiver that keeps it from failing the run.
+    pub waiver: Option<Arc<Waiver>>,
+    /// It was first known to differ less than the grace period ago.
+    pub in_grace: bool,
+}
+
+impl WindowRecord {
+    pub fn is_open(&self) -> bool {
+        self.window.end.is_none()
+    }
+
+    pub fn at_least(&self) -> TimeDelta {
+        TimeDelta::milliseconds(self.at_least_ms.max(0))
+    }
+
+    pub fn at_most(&self) -> TimeDelta {
+        TimeDelta::milliseconds(self.at_most_ms.max(0))
+    }
+}
+
+/// A change as a scan writes it, with its text shared among the hosts that have it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct WindowChange {
+    pub path: Arc<str>,
+    pub kind: ChangeKind,
+    pub at: Time,
+    /// Only the inode's change time moved, so it may be just a `chmod`.
+    #[serde(default)]
+    pub ctime_only: bool,
+    /// A keyed digest of the content on disk.
+    pub digest: Option<Arc<str>>,
+    /// A unified diff of the redacted text, loaded against on disk.
+    pub diff: Option<Arc<str>>,
+}
+
+/// The windows that one change opened, on one host or many.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Incident {
+    /// Derived from its first window.
+    pub id: Arc<str>,
+    pub probe: Arc<str>,
+    pub service: Arc<str>,
+    pub paths: Vec<String>,
+    pub hosts: Vec<Arc<str>>,
+    /// Positions in the record's `windows`, counted from 0, one for each of `hosts`.
+    pub windows: Vec<usize>,
+    /// How many of them are open.
+    pub open: usize,
+    /// The earliest of its windows' bounds.
+    pub earliest_start: Time,
+    pub start: Time,
+    /// The latest of its windows' bounds; null while any is open.
+    pub earliest_end: Option<Time>,
+    pub end: Option<Time>,
+    /// The highest of its windows'.
+    pub severity: Option<Severity>,
+    /// What its windows exposed, each once.
+    pub exposed: Vec<String>,
+}
+
+/// How well one host was observed. A scan's times here are on the controller's clock.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HostRecord {
+    pub host: Arc<str>,
+    pub groups: Vec<String>,
+    /// As last scanned up to the period's end; `unknown` if it never was.
+    pub status: Status,
+    /// It was observed, was fully checked at the period's end, and had no failed service and no
+    /// window other than short ones. That says nothing of the times in `unobserved`.
+    pub clean: bool,
+    /// When it was found to have left the inventory.
+    pub retired_at: Option<Time>,
+    /// The first and last times in the period at which it is known to have been observed.
+    pub observed: Option<Period>,
+    /// The probes that ran on it.
+    pub probes: Vec<Arc<str>>,
+    /// The services whose units had failed when it was last scanned.
+    pub failed: Vec<String>,
+    /// How many of its windows are listed, and how many only counted.
+    pub windows: u64,
+    pub short_windows: u64,
+    pub unobserved: Vec<Unobserved>,
+}
+
+words! {
+    /// Why nobody observed a host.
+    Blindness {
+        /// No scan covered it.
+        NotScanned = "not-scanned",
+        Unreachable = "unreachable",
+        /// It answered, and something could not be checked.
+        Incomplete = "incomplete",
+    }
+}
+
+/// A stretch of time of which the record cannot say that it was clean.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Unobserved {
+    pub from: Time,
+    pub to: Time,
+    /// It lasts to the end of the period.
+    pub ongoing: bool,
+    /// Null for the whole host.
+    pub probe: Option<Arc<str>>,
+    pub cause: Blindness,
+    pub reason: Arc<str>,
+}
+
+impl HostRecord {
+    /// Whether something on it was unchecked at the end of the period.
+    pub fn is_incomplete(&self) -> bool {
+        self.unobserved.iter().any(|stretch| stretch.ongoing)
+    }
+}
+
+impl Record {
+    pub fn windows_of<'a>(
+        &'a self,
+        incident: &'a Incident,
+    ) -> impl Iterator<Item = &'a WindowRecord> {
+        incident
+            .windows
+            .iter()
+            .filter_map(|&at| self.windows.get(at))
+    }
+
+    /// Whether there is no observation at all to base a verdict on.
+    pub fn is_empty(&self) -> bool {
+        self.windows.is_empty() && self.hosts.iter().all(|host| host.observed.is_none())
+    }
+
+    /// Whether a lack of open windows falls short of a clean bill.
+    pub fn is_incomplete(&self) -> bool {
+        self.is_empty() || self.hosts.iter().any(HostRecord::is_incomplete)
+    }
+}
