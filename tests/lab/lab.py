@@ -5,7 +5,7 @@ Each host is an overlay of one Debian image, booted by systemd-nspawn in its own
 namespace. The hosts hang on a bridge inside a controller namespace that has no route out,
 so nothing started with `run` can reach another machine.
 
-Needs root and the packages in tests/apt-packages.txt. LAB_NAME (default "lab") lets several
+Needs root and the packages in tests/lab/tools.txt. LAB_NAME (default "lab") lets several
 labs run side by side; LAB_SUITE picks the Debian release (default bookworm); LAB_DIR holds
 images and state.
 """
@@ -307,7 +307,7 @@ def check() -> None:
     if os.geteuid() != 0:
         raise LabError("lab hosts need root")
     if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
-        raise LabError(f"lab hosts need {', '.join(missing)}: see tests/apt-packages.txt")
+        raise LabError(f"lab hosts need {', '.join(missing)}: see tests/lab/tools.txt")
     sh("unshare", "--mount", "--net", "--pid", "--fork", "true")
     groups = Lab().cgroups
     if not groups or not all(os.access(group.parent, os.W_OK) for group in groups):
