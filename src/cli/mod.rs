@@ -1,6 +1,7 @@
 //! The command line: one file per command, each turning arguments into a call and an output.
 
 mod config;
+pub mod connection_args;
 mod exit;
 pub mod policy_args;
 

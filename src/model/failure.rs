@@ -44,6 +44,22 @@ pub struct UsedSetting {
     pub origin: String,
 }
 
+impl UsedSetting {
+    pub fn new(name: impl ToString, value: impl ToString, origin: impl ToString) -> Self {
+        Self {
+            name: name.to_string(),
+            value: value.to_string(),
+            origin: origin.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for UsedSetting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {} (from {})", self.name, self.value, self.origin)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     pub stage: Stage,

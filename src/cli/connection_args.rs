@@ -1,0 +1,282 @@
+//! Ansible's connection and become flags, shared by the commands that log in to hosts.
+
+use std::io::{IsTerminal, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use clap::{Args, value_parser};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use secrecy::SecretString;
+
+use crate::error::{Error, Result};
+use crate::model::{AnsibleConfig, Sourced};
+use crate::text;
+use crate::transport::{Connector, Flags, Transport, parse_bool};
+
+const DEFAULT_FORKS: u64 = 256;
+/// A host behind a ProxyCommand takes three pipes and a process handle.
+const FILES_PER_HOST: u64 = 4;
+const RESERVED_FILES: u64 = 64;
+const PASSWORD_FILE_LIMIT: u64 = 64 * 1024;
+
+/// As in Ansible, a host's variables beat these flags.
+#[derive(Args, Debug, Clone, Default)]
+#[command(next_help_heading = "Connection")]
+pub struct ConnectionArgs {
+    /// Log in as this user
+    #[arg(short = 'u', long)]
+    user: Option<String>,
+
+    /// Log in with this key
+    #[arg(long, visible_alias = "key-file", value_name = "FILE")]
+    private_key: Option<String>,
+
+    /// Ask for the login password
+    #[arg(short = 'k', long)]
+    ask_pass: bool,
+
+    /// Read the login password from a file, from a program's output, or from stdin with -
+    #[arg(long, alias = "conn-pass-file", value_name = "FILE")]
+    #[arg(conflicts_with = "ask_pass")]
+    connection_password_file: Option<PathBuf>,
+
+    /// Become another user after logging in
+    #[arg(short = 'b', long = "become", id = "become")]
+    escalate: bool,
+
+    /// The user to become [default: root]
+    #[arg(long, value_name = "USER")]
+    become_user: Option<String>,
+
+    /// How to become: sudo, su or doas [default: sudo]
+    #[arg(long, value_name = "METHOD")]
+    become_method: Option<String>,
+
+    /// Ask for the become password
+    #[arg(short = 'K', long)]
+    ask_become_pass: bool,
+
+    /// Read the become password from a file, from a program's output, or from stdin with -
+    #[arg(long, alias = "become-pass-file", value_name = "FILE")]
+    #[arg(conflicts_with = "ask_become_pass")]
+    become_password_file: Option<PathBuf>,
+
+    /// How to reach hosts: ssh or local [default: ssh]
+    #[arg(short = 'c', long, value_name = "TYPE")]
+    connection: Option<String>,
+
+    /// Seconds to wait for a connection and its handshake [default: 10]
+    #[arg(short = 'T', long = "timeout", id = "timeout", value_name = "SECONDS")]
+    connect_timeout: Option<u32>,
+
+    /// Arguments for ssh, such as '-o ProxyJump=bastion'
+    #[arg(long, value_name = "ARGS", allow_hyphen_values = true)]
+    ssh_common_args: Option<String>,
+
+    /// More arguments for ssh, read after the common ones
+    #[arg(long, value_name = "ARGS", allow_hyphen_values = true)]
+    ssh_extra_args: Option<String>,
+
+    /// Which SSH client to use
+    #[arg(long, value_enum, default_value_t, value_name = "CLIENT")]
+    transport: Transport,
+
+    /// How many hosts to work on at once [default: Ansible's forks where set, else up to 256]
+    #[arg(short = 'f', long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    forks: Option<u64>,
+}
+
+impl ConnectionArgs {
+    /// Asks for the passwords, once for all hosts.
+    pub fn connector(&self, config: &AnsibleConfig) -> Result<Connector> {
+        let password = LOGIN.obtain(self.ask_pass, &self.connection_password_file, None, config)?;
+        let become_password = BECOME.obtain(
+            self.ask_become_pass,
+            &self.become_password_file,
+            password.as_ref().filter(|_| self.ask_pass),
+            config,
+        )?;
+        let flags = Flags {
+            transport: self.transport,
+            connection: self.connection.clone(),
+            user: self.user.clone(),
+            password,
+            private_key: self.private_key.clone(),
+            timeout: self.connect_timeout,
+            ssh_common_args: self.ssh_common_args.clone(),
+            ssh_extra_args: self.ssh_extra_args.clone(),
+            escalate: self.escalate,
+            become_method: self.become_method.clone(),
+            become_user: self.become_user.clone(),
+            become_password,
+        };
+        Ok(Connector::new(flags, config.clone()))
+    }
+
+    /// How many hosts to work on at once. This raises the limit on open files to fit them.
+    pub fn forks(&self, config: &AnsibleConfig) -> Result<usize> {
+        let configured = config.setting(&["ANSIBLE_FORKS"], &[("defaults", "forks")]);
+        let asked = match (self.forks, configured) {
+            (None, Some(Sourced { value, origin })) => {
+                let forks = value.trim().parse().ok().filter(|&forks| forks > 0);
+                let wrong = || Error::new(format!("{origin} is {value:?}, not a number above 0"));
+                Some(forks.ok_or_else(wrong)?)
+            }
+            (flag, _) => flag,
+        };
+        let wanted = asked.unwrap_or(DEFAULT_FORKS);
+        let needed = (wanted.saturating_mul(FILES_PER_HOST)).saturating_add(RESERVED_FILES);
+        let room =
+            (allow_open_files(needed).saturating_sub(RESERVED_FILES) / FILES_PER_HOST).max(1);
+        if asked.is_some() && room < wanted {
+            tracing::warn!("the limit on open files allows {room} forks, not {wanted}");
+        }
+        Ok(usize::try_from(wanted.min(room)).unwrap_or(usize::MAX))
+    }
+}
+
+/// Raises the soft limit towards `needed`, and returns the limit that then holds.
+fn allow_open_files(needed: u64) -> u64 {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let before = current.unwrap_or(u64::MAX);
+    let raised = needed.min(maximum.unwrap_or(u64::MAX));
+    let current = Some(raised);
+    if raised > before && setrlimit(Resource::Nofile, Rlimit { current, maximum }).is_ok() {
+        return raised;
+    }
+    before
+}
+
+/// The names under which one of the two passwords can be asked for or named.
+struct Password {
+    prompt: &'static str,
+    ask_flag: &'static str,
+    ask_setting: (&'static str, &'static str),
+    file_key: &'static str,
+}
+
+const LOGIN: Password = Password {
+    prompt: "SSH password",
+    ask_flag: "--ask-pass",
+    ask_setting: ("defaults", "ask_pass"),
+    file_key: "connection_password_file",
+};
+
+const BECOME: Password = Password {
+    prompt: "BECOME password",
+    ask_flag: "--ask-become-pass",
+    ask_setting: ("privilege_escalation", "become_ask_pass"),
+    file_key: "become_password_file",
+};
+
+type Secret = Sourced<SecretString>;
+
+impl Password {
+    /// An empty answer at the prompt stands for `fallback`.
+    fn obtain(
+        &self,
+        ask: bool,
+        file: &Option<PathBuf>,
+        fallback: Option<&Secret>,
+        config: &AnsibleConfig,
+    ) -> Result<Option<Secret>> {
+        let secret = |value: String, origin: String| Sourced {
+            value: value.into(),
+            origin,
+        };
+        if ask || (file.is_none() && self.configured_to_ask(config)?) {
+            let note = fallback.map_or("", |_| " [defaults to SSH password]");
+            let answer = self.ask(&format!("{}{note}: ", self.prompt))?;
+            return Ok(match answer.is_empty() {
+                true => fallback.cloned(),
+                false => Some(secret(answer, self.ask_flag.into())),
+            });
+        }
+        let Some(path) = file.clone().or_else(|| self.configured_file(config)) else {
+            return Ok(None);
+        };
+        let password = read_password_file(&path).map_err(|error| error.in_file(&path))?;
+        Ok(Some(secret(password, path.display().to_string())))
+    }
+
+    fn ask(&self, prompt: &str) -> Result<String> {
+        let mut line = String::new();
+        match rpassword::prompt_password(prompt) {
+            Ok(answer) => Ok(answer),
+            // Without a terminal, Ansible too takes a line from standard input.
+            Err(_)
+                if !std::io::stdin().is_terminal()
+                    && matches!(std::io::stdin().read_line(&mut line), Ok(1..)) =>
+            {
+                Ok(line.trim_end_matches(['\r', '\n']).into())
+            }
+            Err(error) => Err(
+                Error::new(format!("cannot ask for the {}: {error}", self.prompt))
+                    .hint(format!("pass --{}", self.file_key.replace('_', "-"))),
+            ),
+        }
+    }
+
+    fn configured_to_ask(&self, config: &AnsibleConfig) -> Result<bool> {
+        let variable = format!("ANSIBLE_{}", self.ask_setting.1.to_uppercase());
+        let Some(Sourced { value, origin }) = config.setting(&[&variable], &[self.ask_setting])
+        else {
+            return Ok(false);
+        };
+        let wrong = || {
+            Error::new(format!(
+                "{origin} is {value:?}, which is neither true nor false"
+            ))
+        };
+        parse_bool(&value).ok_or_else(wrong)
+    }
+
+    /// A relative path in `ansible.cfg` starts at that file's folder.
+    fn configured_file(&self, config: &AnsibleConfig) -> Option<PathBuf> {
+        let variable = format!("ANSIBLE_{}", self.file_key.to_uppercase());
+        let (path, folder) = match config.setting(&[&variable], &[]) {
+            Some(path) => (path.value, Path::new("")),
+            None => {
+                let path = config.setting(&[], &[("defaults", self.file_key)])?;
+                (path.value, config.path.as_ref()?.parent()?)
+            }
+        };
+        match path.strip_prefix("~/") {
+            Some(rest) => Some(std::env::home_dir()?.join(rest)),
+            None => (!path.is_empty()).then(|| folder.join(path)),
+        }
+    }
+}
+
+fn read_password_file(path: &Path) -> Result<String> {
+    let is_program = (path.metadata())
+        .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    let password = if path == Path::new("-") {
+        let mut bytes = Vec::new();
+        let mut input = std::io::stdin().take(PASSWORD_FILE_LIMIT);
+        input.read_to_end(&mut bytes).map_err(Error::new)?;
+        text::decode(&bytes)?.trim_matches('\n').to_owned()
+    } else if is_program {
+        let output = Command::new(Path::new(".").join(path))
+            .stdin(Stdio::inherit())
+            .stderr(Stdio::inherit())
+            .output()
+            .map_err(|error| {
+                Error::new(format!("cannot be run: {error}"))
+                    .hint("if it holds the password itself, take away its execute permission")
+            })?;
+        if !output.status.success() {
+            return Err(Error::new(format!("failed with {}", output.status)));
+        }
+        text::decode(&output.stdout)?.trim_matches('\n').to_owned()
+    } else {
+        text::read_file(path, PASSWORD_FILE_LIMIT)?
+            .trim()
+            .to_owned()
+    };
+    if password.is_empty() {
+        return Err(Error::new("gives an empty password"));
+    }
+    Ok(password)
+}

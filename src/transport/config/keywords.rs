@@ -1,0 +1,59 @@
+//! Which ssh_config keywords the built-in client can stand in for.
+
+/// The keywords that it follows.
+const FOLLOWED: &str = "addressfamily batchmode bindaddress casignaturealgorithms certificatefile \
+    ciphers connecttimeout globalknownhostsfile hashknownhosts hostkeyalgorithms hostkeyalias \
+    hostname identitiesonly identityagent identityfile kbdinteractiveauthentication kexalgorithms \
+    macs nohostauthenticationforlocalhost passwordauthentication port preferredauthentications \
+    proxycommand proxyjump pubkeyauthentication serveralivecountmax serveraliveinterval \
+    stricthostkeychecking tag user userknownhostsfile";
+
+/// The keywords that have no bearing on a scan, or that `docs/connections.md` lists as ignored.
+const IGNORED: &str = "addkeystoagent canonicaldomains canonicalizefallbacklocal \
+    canonicalizemaxdots canonicalizepermittedcnames channeltimeout checkhostip cipher \
+    clearallforwardings compression compressionlevel connectionattempts controlmaster controlpath \
+    controlpersist dynamicforward enableescapecommandline enablesshkeysign escapechar \
+    exitonforwardfailure fingerprinthash forkafterauthentication forwardagent forwardx11 \
+    forwardx11timeout forwardx11trusted gatewayports gssapiauthentication gssapiclientidentity \
+    gssapidelegatecredentials gssapikexalgorithms gssapikeyexchange gssapirenewalforcesrekey \
+    gssapiserveridentity gssapitrustdns hostbasedacceptedalgorithms hostbasedkeytypes \
+    ignoreunknown ipqos kbdinteractivedevices keepalive localcommand localforward loglevel \
+    logverbose numberofpasswordprompts obscurekeystroketiming permitlocalcommand permitremoteopen \
+    protocol pubkeyacceptedalgorithms pubkeyacceptedkeytypes rekeylimit remotecommand \
+    remoteforward requesttty requiredrsasize rhostsrsaauthentication rsaauthentication \
+    securitykeyprovider sendenv sessiontype setenv stdinnull streamlocalbindmask \
+    streamlocalbindunlink syslogfacility tcpkeepalive tunnel tunneldevice updatehostkeys \
+    usekeychain useprivilegedport useroaming versionaddendum visualhostkey warnweakcrypto \
+    xauthlocation";
+
+/// The keywords that it lacks, which matter only when they are turned on.
+const LACKING: &str = "bindinterface canonicalizehostname hostbasedauthentication \
+    knownhostscommand pkcs11provider proxyusefdpass revokedhostkeys verifyhostkeydns";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Support {
+    Enough,
+    Lacking,
+    Unknown,
+}
+
+pub fn support(keyword: &str) -> Support {
+    let among = |list: &str| list.split(' ').any(|known| known == keyword);
+    if among(FOLLOWED) || among(IGNORED) {
+        Support::Enough
+    } else if among(LACKING) {
+        Support::Lacking
+    } else {
+        Support::Unknown
+    }
+}
+
+/// The keyword in lower case and under its present name.
+pub fn canonical(keyword: &str) -> String {
+    let lower = keyword.to_lowercase();
+    match lower.as_str() {
+        "challengeresponseauthentication" => "kbdinteractiveauthentication".into(),
+        "protocolkeepalives" => "serveraliveinterval".into(),
+        _ => lower,
+    }
+}

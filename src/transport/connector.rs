@@ -1,0 +1,124 @@
+//! From a host of the inventory to a session on it.
+
+use std::time::Duration;
+
+use super::config::{self, ConfigFiles, Route};
+use super::link::Link;
+use super::local::LocalLink;
+use super::openssh::{DROPPED, OpensshLink};
+use super::pace::Backoff;
+use super::process::without_name;
+use super::settings::{Flags, Kind, Settings, SshCommand, Transport, masked, setting};
+use super::{Session, shell, ssh};
+use crate::model::{AnsibleConfig, Failure, Host, Stage, UsedSetting};
+use crate::text::printable;
+
+/// What a login, and then become, may each take on top of the connection time-out. A PAM module
+/// that waits for a dead service commonly gives up after 25 seconds.
+pub const LOGIN_GRACE: Duration = Duration::from_secs(30);
+
+/// Logs in to hosts. It holds what they share: keys, known hosts and jump host connections.
+pub struct Connector {
+    flags: Flags,
+    config: AnsibleConfig,
+    files: ConfigFiles,
+    client: ssh::Client,
+}
+
+impl Connector {
+    pub fn new(flags: Flags, config: AnsibleConfig) -> Self {
+        Self {
+            flags,
+            config,
+            files: ConfigFiles::default(),
+            client: ssh::Client::default(),
+        }
+    }
+
+    /// Makes a fresh login and becomes the wanted user. Every step has a deadline.
+    pub async fn connect(&self, host: &Host) -> Result<Box<dyn Session>, Failure> {
+        let mut used = Vec::new();
+        let result = self.open(host, &mut used).await;
+        for it in &used {
+            tracing::debug!("{}", printable(&format!("{}: {it}", host.name)));
+        }
+        result.map_err(|mut failure| {
+            if failure.stage == Stage::Become {
+                failure.message = without_name(&failure.message, &host.name);
+            }
+            used.append(&mut failure.settings);
+            failure.settings = used;
+            failure
+        })
+    }
+
+    async fn open(
+        &self,
+        host: &Host,
+        used: &mut Vec<UsedSetting>,
+    ) -> Result<Box<dyn Session>, Failure> {
+        let settings = Settings {
+            host,
+            flags: &self.flags,
+            config: &self.config,
+        };
+        let kind = settings.kind(used)?;
+        let shell = settings.shell()?;
+        if let Kind::Local = kind {
+            let timeout = settings.timeout()?;
+            let escalation = settings.escalation(Some(config::local_user()), used)?;
+            let link = Box::new(LocalLink::new(timeout));
+            return shell::start(link, &shell, escalation.as_ref(), timeout + LOGIN_GRACE).await;
+        }
+        let command = settings.ssh_command()?;
+        let route = config::resolve(&self.files, &command).await;
+        let route = route.map_err(|cause| Failure::new(Stage::Resolve, cause))?;
+        let (endpoint, credentials) = (&route.endpoint, &command.credentials);
+        endpoint.describe("", used);
+        used.extend(credentials.key.iter().map(|it| masked("private key", it)));
+        used.extend(credentials.password.iter().map(|it| masked("password", it)));
+        let by_openssh = self.needs_openssh(&command, &route, used)?;
+        // OpenSSH may find another user in a part of its config that was not understood here.
+        let certain = route.foreign().is_none() || endpoint.options.get("user").is_some();
+        let escalation = settings.escalation(certain.then_some(&endpoint.user.value), used)?;
+        let patience = endpoint.timeout + LOGIN_GRACE;
+        let start = |link: Box<dyn Link>| shell::start(link, &shell, escalation.as_ref(), patience);
+        if !by_openssh {
+            return start(Box::new(self.client.log_in(&route, credentials).await?)).await;
+        }
+        let mut backoff = Backoff::new(endpoint.timeout);
+        loop {
+            let pass = self.client.gates.enter(&route).await;
+            match start(Box::new(OpensshLink::new(&command, endpoint)?)).await {
+                Err(failure) if failure.message == DROPPED => drop(pass),
+                outcome => return outcome,
+            }
+            tokio::time::sleep(backoff.next()?).await;
+        }
+    }
+
+    fn needs_openssh(
+        &self,
+        command: &SshCommand,
+        route: &Route,
+        used: &mut Vec<UsedSetting>,
+    ) -> Result<bool, Failure> {
+        let reason = command.executable.as_ref().or(route.foreign());
+        match (self.flags.transport, reason) {
+            (Transport::Openssh, _) => {
+                used.push(UsedSetting::new("transport", "openssh", "--transport"));
+                Ok(true)
+            }
+            (_, None) => Ok(false),
+            (Transport::Auto, Some(reason)) => {
+                used.push(setting("OpenSSH is used for", reason));
+                Ok(true)
+            }
+            (Transport::Builtin, Some(reason)) => {
+                let (what, origin) = (&reason.value, &reason.origin);
+                let message = format!("the built-in client has no {what} ({origin})");
+                Err(Failure::new(Stage::Resolve, message).hint("leave out --transport builtin"))
+            }
+        }
+    }
+}

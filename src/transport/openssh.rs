@@ -1,0 +1,227 @@
+//! The system's `ssh` as the client, for what the built-in one lacks.
+
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use secrecy::ExposeSecret;
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+use tokio::time::timeout;
+
+use super::Stream;
+use super::config::Endpoint;
+use super::link::Link;
+use super::pace::was_dropped;
+use super::process::{self, Owning, Stderr, summary, without_name};
+use super::settings::{Credentials, SshCommand};
+use crate::model::{Failure, Stage};
+
+/// The message of a failure that is worth another try.
+pub const DROPPED: &str = "the connection was closed before the SSH handshake";
+
+/// These come first, so that nothing in the user's config gets between us and the shell.
+const FIXED_OPTIONS: [&str; 5] = [
+    "EscapeChar=none",
+    "RemoteCommand=none",
+    "PermitLocalCommand=no",
+    "NumberOfPasswordPrompts=1",
+    "LogLevel=INFO",
+];
+
+pub struct OpensshLink {
+    program: String,
+    arguments: Vec<String>,
+    destination: String,
+    address: String,
+    credentials: Credentials,
+    timeout: Duration,
+    /// Whether the user's own ControlPath is in use. If not, the session is our own master.
+    shared: bool,
+    control_path: Option<PathBuf>,
+    running: Option<(Child, Stderr)>,
+    folder: TempDir,
+}
+
+impl OpensshLink {
+    pub fn new(command: &SshCommand, endpoint: &Endpoint) -> Result<Self, Failure> {
+        let credentials = &command.credentials;
+        let folder = private_folder(credentials).map_err(|error| {
+            let message = format!("cannot make a temporary folder for ssh: {error}");
+            Failure::new(Stage::Connect, message).hint("set TMPDIR")
+        })?;
+        let words = command.arguments.iter().flat_map(|group| &group.value);
+        let executable = command.executable.as_ref();
+        Ok(Self {
+            program: executable.map_or("ssh".into(), |it| it.value.clone()),
+            // A quiet ssh would not say why it failed.
+            arguments: words.filter(|word| *word != "-q").cloned().collect(),
+            destination: endpoint.alias.clone(),
+            address: endpoint.address.value.clone(),
+            credentials: credentials.clone(),
+            timeout: endpoint.timeout,
+            shared: endpoint.options.is_on("controlpath", false),
+            control_path: None,
+            running: None,
+            folder,
+        }
+        .with_user_of(&command.destination.value))
+    }
+
+    fn with_user_of(mut self, destination: &str) -> Self {
+        if let Some((user, _)) = destination.rsplit_once('@') {
+            self.arguments.extend(["-l".into(), user.into()]);
+        }
+        self
+    }
+
+    /// `first` and `last` stand around the user's arguments: an option's first value wins, and a
+    /// switch's last.
+    fn ssh(&self, first: &[&str], last: &[&str]) -> Command {
+        let mut ssh = Command::new(&self.program);
+        for option in first.iter().chain(&FIXED_OPTIONS) {
+            ssh.args(["-o", option]);
+        }
+        if let Some(path) = &self.control_path {
+            ssh.arg(format!("-oControlPath=\"{}\"", path.display()));
+        }
+        let credentials = &self.credentials;
+        let password = credentials.password.as_ref().map(|it| &it.value);
+        let passphrase = credentials.passphrase.as_ref();
+        if password.or(passphrase).is_some() {
+            ssh.arg("-oBatchMode=no")
+                .env("SSH_ASKPASS", self.folder.path().join("askpass"))
+                .env("SSH_ASKPASS_REQUIRE", "force");
+            for (name, secret) in [("PASSWORD", password), ("PASSPHRASE", passphrase)] {
+                let secret = secret.map_or("", |it| it.expose_secret());
+                ssh.env(format!("CONFGAP_SSH_{name}"), secret);
+            }
+        } else {
+            ssh.arg("-oBatchMode=yes");
+        }
+        if password.is_none() {
+            ssh.args([
+                "-oPasswordAuthentication=no",
+                "-oKbdInteractiveAuthentication=no",
+            ]);
+        }
+        if credentials.key.is_some() {
+            ssh.arg("-i").arg(self.folder.path().join("key"));
+        }
+        ssh.args(&self.arguments).args(last);
+        ssh.args(["--", &self.destination]);
+        ssh
+    }
+}
+
+fn private_folder(credentials: &Credentials) -> io::Result<TempDir> {
+    let folder = tempfile::Builder::new()
+        .prefix("confgap")
+        .permissions(PermissionsExt::from_mode(0o700))
+        .tempdir()?;
+    let write = |name: &str, mode, text: &str| {
+        let mut options = OpenOptions::new();
+        let options = options.write(true).create_new(true).mode(mode);
+        writeln!(options.open(folder.path().join(name))?, "{}", text.trim())
+    };
+    if credentials.password.is_some() || credentials.passphrase.is_some() {
+        write("askpass", 0o700, include_str!("askpass.sh"))?;
+    }
+    if let Some(key) = &credentials.key {
+        write("key", 0o600, key.value.expose_secret())?;
+    }
+    Ok(folder)
+}
+
+#[async_trait]
+impl Link for OpensshLink {
+    async fn exec(&mut self, command: &str, terminal: bool) -> Result<Box<dyn Stream>, Failure> {
+        let mut first = vec!["ClearAllForwardings=yes"];
+        if !self.shared {
+            // A socket's path is short, and ssh adds a suffix to it while it sets up.
+            let path = self.folder.path().join(u8::from(terminal).to_string());
+            self.control_path = Some(path).filter(|path| path.as_os_str().len() < 85);
+            first.extend(["ControlMaster=yes", "ControlPersist=no"]);
+        }
+        let mut ssh = self.ssh(&first, &["-a", "-x", if terminal { "-tt" } else { "-T" }]);
+        let (child, pipes, stderr) = process::spawn(ssh.arg(command)).map_err(|error| {
+            let message = format!("cannot run {}: {error}", self.program);
+            Failure::new(Stage::Connect, message).hint("install the OpenSSH client")
+        })?;
+        self.running = Some((child, stderr));
+        Ok(Box::new(pipes))
+    }
+
+    async fn fault(&mut self) -> Option<Failure> {
+        let (child, stderr) = self.running.as_mut()?;
+        let status = timeout(Duration::from_secs(1), child.wait()).await;
+        let said = without_name(&stderr.last_words().await, &self.address);
+        match status.ok()?.ok()?.code() {
+            Some(255) => Some(classify(&said)),
+            _ if said.trim().is_empty() => None,
+            _ => Some(Failure::new(Stage::Login, summary(&said))),
+        }
+    }
+
+    async fn open_tcp(&mut self, address: SocketAddr) -> Result<Box<dyn Stream>, String> {
+        // Only its debug output tells that the other end has accepted.
+        let last = ["-vv", "-W", &address.to_string()];
+        let mut first = vec!["ControlMaster=no"];
+        if self.control_path.is_some() {
+            // When the master declines, ssh would log in afresh to be declined again.
+            first.push("ProxyCommand=false");
+        }
+        let spawned = process::spawn(&mut self.ssh(&first, &last));
+        let (child, pipes, mut stderr) = spawned.map_err(|error| error.to_string())?;
+        let opened = async {
+            while stderr.grows().await {
+                let said = stderr.text();
+                if said.contains("master session id") || said.contains("open confirm") {
+                    return true;
+                }
+            }
+            false
+        };
+        match timeout(self.timeout, opened).await {
+            Ok(true) => Ok(Box::new(Owning::new(pipes, child))),
+            Ok(false) => Err("the SSH server did not forward the connection".into()),
+            Err(_) => Err("the connection timed out".into()),
+        }
+    }
+
+    async fn close(mut self: Box<Self>) {
+        if let Some((child, _)) = &mut self.running {
+            let _ = timeout(Duration::from_secs(1), child.wait()).await;
+        }
+    }
+}
+
+/// The stage at which `ssh` gave up, from what it printed.
+fn classify(stderr: &str) -> Failure {
+    let telling = |phrases: &[&str]| {
+        let mut lines = stderr.lines();
+        (lines.find(|line| phrases.iter().any(|it| line.contains(it)))).map(summary)
+    };
+    if was_dropped(stderr) {
+        Failure::new(Stage::Connect, DROPPED)
+    } else if stderr.contains("REVOKED HOST KEY") || stderr.contains("revoked by file") {
+        Failure::new(Stage::HostKey, "the host key is revoked")
+    } else if let Some(line) = telling(&["Permission denied (", "Too many authentication"]) {
+        Failure::new(Stage::Login, line).hint("check the user, and the key or password")
+    } else if stderr.contains("IDENTIFICATION HAS CHANGED") {
+        Failure::new(Stage::HostKey, "the host key has changed")
+            .hint("if the host was rebuilt, forget its old key with ssh-keygen -R")
+    } else if stderr.contains("Host key verification failed") {
+        Failure::new(Stage::HostKey, "the host key is not known")
+            .hint("check the key and add it to known_hosts, for example by logging in with ssh")
+    } else if let Some(line) = telling(&["Could not resolve", "Bad configuration", "line 0:"]) {
+        Failure::new(Stage::Resolve, line)
+    } else {
+        let line = telling(&["ssh: ", "open failed"]).unwrap_or_else(|| summary(stderr));
+        Failure::new(Stage::Connect, format!("ssh failed: {line}"))
+    }
+}

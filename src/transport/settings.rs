@@ -1,0 +1,403 @@
+//! A host's connection settings, by Ansible's rules: a variable beats a flag, which beats the
+//! environment, which beats `ansible.cfg`. Of several names for a setting the last one wins.
+
+use std::path::Path;
+use std::time::Duration;
+
+use secrecy::SecretString;
+use serde_json::Value;
+
+use super::shell::{Escalation, Method};
+use crate::model::{AnsibleConfig, Failure, Host, Sourced, Stage, UsedSetting};
+
+/// Which SSH client makes the connections.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Transport {
+    /// The built-in client, except for hosts with a setting that only OpenSSH has
+    #[default]
+    Auto,
+    /// Only the built-in client
+    Builtin,
+    /// The system's `ssh`, one process per host
+    Openssh,
+}
+
+/// What the command line says about connections.
+#[derive(Clone, Default)]
+pub struct Flags {
+    pub transport: Transport,
+    pub connection: Option<String>,
+    pub user: Option<String>,
+    pub password: Option<Sourced<SecretString>>,
+    pub private_key: Option<String>,
+    pub timeout: Option<u32>,
+    pub ssh_common_args: Option<String>,
+    pub ssh_extra_args: Option<String>,
+    pub escalate: bool,
+    pub become_method: Option<String>,
+    pub become_user: Option<String>,
+    pub become_password: Option<Sourced<SecretString>>,
+}
+
+pub enum Kind {
+    Local,
+    Ssh,
+}
+
+/// The secrets for a login, which never go on a command line.
+#[derive(Clone, Default)]
+pub struct Credentials {
+    pub password: Option<Sourced<SecretString>>,
+    /// The text of a private key, from `ansible_private_key`.
+    pub key: Option<Sourced<SecretString>>,
+    pub passphrase: Option<SecretString>,
+}
+
+/// The `ssh` command that Ansible would run for a host.
+pub struct SshCommand {
+    /// Set when it is not plain `ssh`.
+    pub executable: Option<Sourced<String>>,
+    pub arguments: Vec<Sourced<Vec<String>>>,
+    pub destination: Sourced<String>,
+    pub credentials: Credentials,
+}
+
+type Text = Option<Sourced<String>>;
+
+pub struct Settings<'a> {
+    pub host: &'a Host,
+    pub flags: &'a Flags,
+    pub config: &'a AnsibleConfig,
+}
+
+impl Settings<'_> {
+    /// How the host is reached, or why it is not.
+    pub fn kind(&self, used: &mut Vec<UsedSetting>) -> Result<Kind, Failure> {
+        let connection = self
+            .var(&["ansible_connection"])?
+            .or_else(|| flag(&self.flags.connection, "--connection"))
+            .or_else(|| self.configured(&["ANSIBLE_TRANSPORT"], &[("defaults", "transport")]));
+        used.extend(connection.iter().map(|it| setting("connection", it)));
+        let name = connection.as_ref().map_or("ssh", |it| plugin(&it.value));
+        let windows = Failure::new(Stage::Skipped, "Windows hosts are not scanned");
+        let network = Failure::new(Stage::Skipped, "network devices are not scanned");
+        if let Some(system) = self.var(&["ansible_network_os"])?.filter(is_set) {
+            used.push(setting("network OS", &system));
+            return Err(network);
+        }
+        match name {
+            "local" => Ok(Kind::Local),
+            "ssh" | "smart" | "paramiko" | "paramiko_ssh" | "libssh" => {
+                match self.var(&["ansible_shell_type"])? {
+                    Some(shell) if matches!(plugin(&shell.value), "powershell" | "cmd") => {
+                        used.push(setting("shell type", &shell));
+                        Err(windows)
+                    }
+                    _ => Ok(Kind::Ssh),
+                }
+            }
+            "winrm" | "psrp" => Err(windows),
+            "network_cli" | "netconf" | "httpapi" | "grpc" | "persistent" => Err(network),
+            _ => Err(invalid(format!("the connection {name:?} is not supported"))
+                .hint("confgap connects by ssh or local; leave the host out with --limit")),
+        }
+    }
+
+    /// The arguments are in Ansible's order, since `ssh` keeps the first value of an option.
+    pub fn ssh_command(&self) -> Result<SshCommand, Failure> {
+        let credentials = self.credentials()?;
+        let mut arguments = Vec::new();
+        arguments.extend(split(self.ssh_setting("ssh_args", None)?)?);
+        let checking = self
+            .var(&["ansible_host_key_checking", "ansible_ssh_host_key_checking"])?
+            .or_else(|| {
+                let key = "host_key_checking";
+                self.configured(
+                    &["ANSIBLE_HOST_KEY_CHECKING", "ANSIBLE_SSH_HOST_KEY_CHECKING"],
+                    &[("defaults", key), ("ssh_connection", key)],
+                )
+            });
+        if let Some(checking) = checking
+            && !boolean(&checking)?
+        {
+            arguments.push(option("StrictHostKeyChecking", "no", &checking.origin));
+        }
+        let port = self
+            .var(&["ansible_port", "ansible_ssh_port"])?
+            .or_else(|| self.configured(&["ANSIBLE_REMOTE_PORT"], &[("defaults", "remote_port")]));
+        let user = self
+            .var(&["ansible_user", "ansible_ssh_user"])?
+            .or_else(|| flag(&self.flags.user, "--user"))
+            .or_else(|| self.configured(&["ANSIBLE_REMOTE_USER"], &[("defaults", "remote_user")]));
+        let key_file = match credentials.key {
+            Some(_) => None,
+            None => self.key_file()?,
+        };
+        let provider = self.var(&["ansible_ssh_pkcs11_provider"])?.or_else(|| {
+            let ini = [("ssh_connection", "pkcs11_provider")];
+            self.configured(&["ANSIBLE_PKCS11_PROVIDER"], &ini)
+        });
+        for (keyword, value) in [
+            ("Port", port),
+            ("IdentityFile", key_file),
+            ("User", user),
+            ("PKCS11Provider", provider),
+            ("ConnectTimeout", Some(self.timeout_setting()?)),
+        ] {
+            let value = value.filter(is_set);
+            arguments.extend(value.map(|it| option(keyword, &it.value, &it.origin)));
+        }
+        if let Some(key) = &credentials.key {
+            arguments.push(option("IdentitiesOnly", "yes", &key.origin));
+        }
+        let common = flag(&self.flags.ssh_common_args, "--ssh-common-args");
+        arguments.extend(split(self.ssh_setting("ssh_common_args", common)?)?);
+        let extra = flag(&self.flags.ssh_extra_args, "--ssh-extra-args");
+        arguments.extend(split(self.ssh_setting("ssh_extra_args", extra)?)?);
+        let executable = self.ssh_setting("ssh_executable", None)?;
+        Ok(SshCommand {
+            executable: executable.filter(|it| !matches!(&*it.value, "" | "ssh" | "/usr/bin/ssh")),
+            arguments,
+            destination: self
+                .var(&["ansible_host", "ansible_ssh_host"])?
+                .unwrap_or_else(|| sourced(&self.host.name, "the inventory name")),
+            credentials,
+        })
+    }
+
+    pub fn timeout(&self) -> Result<Duration, Failure> {
+        super::config::duration(&self.timeout_setting()?).map_err(invalid)
+    }
+
+    /// The shell that become runs, which a sudoers rule may name.
+    pub fn shell(&self) -> Result<String, Failure> {
+        let shell = self
+            .var(&["ansible_shell_executable"])?
+            .or_else(|| self.configured(&["ANSIBLE_EXECUTABLE"], &[("defaults", "executable")]));
+        Ok(shell.filter(is_set).map_or("/bin/sh".into(), |it| it.value))
+    }
+
+    /// How to become another user after logging in as `login`, if that is wanted.
+    pub fn escalation(
+        &self,
+        login: Option<&str>,
+        used: &mut Vec<UsedSetting>,
+    ) -> Result<Option<Escalation>, Failure> {
+        let configured = |key: &str| {
+            let env = format!("ANSIBLE_{}", key.to_uppercase());
+            self.configured(&[&env], &[("privilege_escalation", key)])
+        };
+        let wanted = self
+            .var(&["ansible_become"])?
+            .or_else(|| self.flags.escalate.then(|| sourced("true", "--become")))
+            .or_else(|| configured("become"));
+        used.extend(wanted.iter().map(|it| setting("become", it)));
+        if !wanted.as_ref().map_or(Ok(false), boolean)? {
+            return Ok(None);
+        }
+        let named = (self.var(&["ansible_become_method"])?.filter(is_set))
+            .or_else(|| flag(&self.flags.become_method, "--become-method"))
+            .or_else(|| configured("become_method"))
+            .unwrap_or_else(|| sourced("sudo", "the default"));
+        used.push(setting("become method", &named));
+        let name = plugin(&named.value);
+        let method = Method::named(name).ok_or_else(|| {
+            invalid(format!("the become method {name:?} is not supported"))
+                .hint("confgap becomes by sudo, su or doas")
+        })?;
+        let section = format!("{name}_become_plugin");
+        let of_method = |suffix: &str, key: &str, flag: Text| -> Result<Text, Failure> {
+            let vars = ["become", name].map(|part| format!("ansible_{part}_{suffix}"));
+            let env = vars.each_ref().map(|var| var.to_uppercase());
+            let general = format!("become_{suffix}");
+            let ini = [("privilege_escalation", &*general), (&*section, key)];
+            let var = self.var(&[&vars[0], &vars[1]])?;
+            Ok((var.or(flag)).or_else(|| self.configured(&[&env[0], &env[1]], &ini)))
+        };
+        let user_flag = flag(&self.flags.become_user, "--become-user");
+        let user = (of_method("user", "user", user_flag)?.filter(is_set))
+            .unwrap_or_else(|| sourced("root", "the default"));
+        used.push(setting("become user", &user));
+        let same_user = configured("become_allow_same_user");
+        if login == Some(&*user.value) && !same_user.as_ref().map_or(Ok(false), boolean)? {
+            return Ok(None);
+        }
+        let executable = of_method("exe", "executable", None)?.filter(is_set);
+        used.extend(executable.iter().map(|it| setting("become program", it)));
+        let flags = of_method("flags", "flags", None)?;
+        used.extend(flags.iter().map(|it| setting("become flags", it)));
+        let own_name = format!("ansible_{name}_pass");
+        let password =
+            secret(self.var(&["ansible_become_password", "ansible_become_pass", &own_name])?)
+                .or_else(|| self.flags.become_password.clone())
+                .or_else(|| {
+                    let env = ["ANSIBLE_BECOME_PASS", &own_name.to_uppercase()];
+                    secret(self.configured(&env, &[(&section, "password")]))
+                });
+        used.extend(password.iter().map(|it| masked("become password", it)));
+        Ok(Some(Escalation {
+            method,
+            user: user.value,
+            executable: executable.map(|it| it.value),
+            flags: split(flags)?.map(|it| it.value),
+            password: password.map(|it| it.value),
+        }))
+    }
+
+    fn credentials(&self) -> Result<Credentials, Failure> {
+        let password = self.var(&[
+            "ansible_password",
+            "ansible_ssh_pass",
+            "ansible_ssh_password",
+        ])?;
+        let key = self
+            .var(&["ansible_private_key", "ansible_ssh_private_key"])?
+            .or_else(|| self.configured(&["ANSIBLE_PRIVATE_KEY"], &[]));
+        let passphrase = self
+            .var(&[
+                "ansible_private_key_passphrase",
+                "ansible_ssh_private_key_passphrase",
+            ])?
+            .or_else(|| self.configured(&["ANSIBLE_PRIVATE_KEY_PASSPHRASE"], &[]));
+        Ok(Credentials {
+            password: secret(password).or_else(|| self.flags.password.clone()),
+            key: secret(key),
+            passphrase: secret(passphrase).map(|it| it.value),
+        })
+    }
+
+    fn key_file(&self) -> Result<Text, Failure> {
+        let from_file = || {
+            let mut file = self.configured(&[], &[("defaults", "private_key_file")])?;
+            if is_set(&file) && !file.value.starts_with(['~', '$', '%']) {
+                let folder = self.config.path.as_deref().and_then(Path::parent)?;
+                file.value = folder.join(&file.value).display().to_string();
+            }
+            Some(file)
+        };
+        Ok(self
+            .var(&["ansible_private_key_file", "ansible_ssh_private_key_file"])?
+            .or_else(|| flag(&self.flags.private_key, "--private-key"))
+            .or_else(|| self.configured(&["ANSIBLE_PRIVATE_KEY_FILE"], &[]))
+            .or_else(from_file))
+    }
+
+    fn timeout_setting(&self) -> Result<Sourced<String>, Failure> {
+        Ok(self
+            .var(&["ansible_timeout", "ansible_ssh_timeout"])?
+            .or_else(|| flag(&self.flags.timeout.map(|it| it.to_string()), "--timeout"))
+            .or_else(|| {
+                self.configured(
+                    &["ANSIBLE_TIMEOUT", "ANSIBLE_SSH_TIMEOUT"],
+                    &[("defaults", "timeout"), ("ssh_connection", "timeout")],
+                )
+            })
+            .unwrap_or_else(|| sourced("10", "the default")))
+    }
+
+    /// A setting that has the same name as a variable, in the environment and in the file.
+    fn ssh_setting(&self, key: &str, flag: Text) -> Result<Text, Failure> {
+        let name = format!("ansible_{key}");
+        Ok((self.var(&[&name])?.or(flag))
+            .or_else(|| self.configured(&[&name.to_uppercase()], &[("ssh_connection", key)])))
+    }
+
+    fn configured(&self, env: &[&str], ini: &[(&str, &str)]) -> Text {
+        self.config.setting(env, ini)
+    }
+
+    /// The last of `names` that is set and not null. The ones that it beats are never evaluated.
+    fn var(&self, names: &[&str]) -> Result<Text, Failure> {
+        for name in names.iter().rev() {
+            let found = (self.host.vars.get(name))
+                .map_err(|cause| invalid(format!("{name} cannot be evaluated: {cause}")))?;
+            let Some(found) = found else { continue };
+            let origin = format!("{name} in {}", found.origin);
+            let value = match found.value {
+                Value::Null => continue,
+                Value::String(text) => text,
+                Value::Number(number) => number.to_string(),
+                Value::Bool(true) => "True".into(),
+                Value::Bool(false) => "False".into(),
+                _ => return Err(invalid(format!("{origin} is a list or mapping, not text"))),
+            };
+            return Ok(Some(Sourced { value, origin }));
+        }
+        Ok(None)
+    }
+}
+
+/// A boolean as Ansible spells it.
+pub fn parse_bool(text: &str) -> Option<bool> {
+    match text.trim().to_lowercase().as_str() {
+        "y" | "yes" | "on" | "1" | "1.0" | "true" | "t" => Some(true),
+        "n" | "no" | "off" | "0" | "0.0" | "false" | "f" => Some(false),
+        _ => None,
+    }
+}
+
+fn boolean(text: &Sourced<String>) -> Result<bool, Failure> {
+    parse_bool(&text.value).ok_or_else(|| {
+        invalid(format!(
+            "{} is {:?}, which is neither true nor false",
+            text.origin, text.value
+        ))
+    })
+}
+
+fn invalid(message: String) -> Failure {
+    Failure::new(Stage::Resolve, message)
+}
+
+/// A plugin's name without its collection.
+fn plugin(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or(name)
+}
+
+fn is_set(text: &Sourced<String>) -> bool {
+    !text.value.is_empty()
+}
+
+pub fn sourced(value: &str, origin: &str) -> Sourced<String> {
+    Sourced {
+        value: value.into(),
+        origin: origin.into(),
+    }
+}
+
+fn flag(value: &Option<String>, name: &str) -> Text {
+    value.as_deref().map(|value| sourced(value, name))
+}
+
+fn secret(text: Text) -> Option<Sourced<SecretString>> {
+    text.filter(is_set).map(|text| Sourced {
+        value: text.value.into(),
+        origin: text.origin,
+    })
+}
+
+fn option(keyword: &str, value: &str, origin: &str) -> Sourced<Vec<String>> {
+    let value = value.replace('\\', r"\\").replace('"', "\\\"");
+    Sourced {
+        value: vec!["-o".into(), format!("{keyword}=\"{value}\"")],
+        origin: origin.into(),
+    }
+}
+
+fn split(text: Text) -> Result<Option<Sourced<Vec<String>>>, Failure> {
+    let Some(Sourced { value, origin }) = text else {
+        return Ok(None);
+    };
+    match shlex::split(&value) {
+        Some(value) => Ok(Some(Sourced { value, origin })),
+        None => Err(invalid(format!("{origin} has a quote that is not closed"))),
+    }
+}
+
+pub fn setting(name: &str, text: &Sourced<String>) -> UsedSetting {
+    UsedSetting::new(name, &text.value, &text.origin)
+}
+
+pub fn masked(name: &str, secret: &Sourced<SecretString>) -> UsedSetting {
+    UsedSetting::new(name, "(hidden)", &secret.origin)
+}

@@ -1,0 +1,185 @@
+//! Become: the command line of each method, its prompt, and what its refusals mean.
+
+use secrecy::SecretString;
+
+use crate::model::{Failure, Stage};
+use crate::transport::process::summary;
+
+const SUDO_PROMPT: &str = "confgap-password:";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Method {
+    Sudo,
+    Su,
+    Doas,
+}
+
+impl Method {
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Sudo, Self::Su, Self::Doas]
+            .into_iter()
+            .find(|method| method.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sudo => "sudo",
+            Self::Su => "su",
+            Self::Doas => "doas",
+        }
+    }
+}
+
+pub struct Escalation {
+    pub method: Method,
+    pub user: String,
+    /// Shell text, since `sudo su -` is a common value.
+    pub executable: Option<String>,
+    pub flags: Option<Vec<String>>,
+    pub password: Option<SecretString>,
+}
+
+impl Escalation {
+    /// The shell text that runs `command` as the other user.
+    pub fn wrap(&self, command: &str) -> String {
+        let program = self.executable.as_deref().unwrap_or(self.method.name());
+        let mut flags = self.flags.clone().unwrap_or_default();
+        let user = quote(&self.user);
+        let tail = match self.method {
+            Method::Sudo => {
+                if self.flags.is_none() {
+                    flags.push("-H".into());
+                }
+                flags.retain_mut(without_own_sudo_flags);
+                let batch = if self.password.is_some() { "" } else { "-n " };
+                format!("-S {batch}-p {SUDO_PROMPT} -u {user} {command}")
+            }
+            Method::Doas => {
+                flags.retain(|flag| flag != "-n");
+                let batch = if self.password.is_some() { "" } else { "-n " };
+                format!("{batch}-u {user} {command}")
+            }
+            Method::Su => format!("{user} -c {}", quote(command)),
+        };
+        let flags: String = flags.iter().map(|flag| quote(flag) + " ").collect();
+        format!("{program} {flags}{tail}")
+    }
+
+    /// sudo reads a password from a pipe. doas and some builds of su do not.
+    pub fn needs_terminal(&self) -> bool {
+        self.method != Method::Sudo && self.password.is_some()
+    }
+
+    /// Whether `output` ends in a request for the password.
+    pub fn is_prompt(&self, output: &str) -> bool {
+        let line = output.rsplit('\n').next().unwrap_or_default().trim_end();
+        match self.method {
+            Method::Sudo => line.ends_with(SUDO_PROMPT),
+            _ => line.ends_with(':') && line.to_lowercase().contains("password"),
+        }
+    }
+
+    pub fn missing_password(&self) -> Failure {
+        self.failure("needs a password")
+            .hint("pass -K, or set ansible_become_password")
+    }
+
+    pub fn wrong_password(&self) -> Failure {
+        self.failure("refused the password")
+            .hint("check the become password; it was tried once")
+    }
+
+    /// Explains why the program ended after printing `output`.
+    pub fn refusal(&self, output: &str, password_sent: bool) -> Failure {
+        let lower = output.to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+        if says(&[
+            "not in the sudoers",
+            "is not allowed to",
+            "may not run sudo",
+            "afraid i can't do that",
+            "doas: operation not permitted",
+        ]) {
+            self.failure(&format!("does not allow a shell as {}", self.user))
+                .hint("allow the login user to run /bin/sh, or scan without become")
+        } else if password_sent && says(&["incorrect password", "authentication fail", "sorry"]) {
+            self.wrong_password()
+        } else if says(&[
+            "password is required",
+            "authentication is required",
+            "authentication required",
+            "authorization required",
+        ]) {
+            self.missing_password()
+        } else if says(&[&format!("{}: not found", self.method.name())]) {
+            self.failure("is not installed")
+                .hint("choose another --become-method, or log in as root")
+        } else {
+            let lines = output.lines().filter(|line| !line.contains("resolve host"));
+            match summary(&lines.collect::<Vec<_>>().join("\n")).as_str() {
+                "" => self.failure("ended without starting a shell"),
+                said => self.failure(&format!("failed: {said}")),
+            }
+        }
+    }
+
+    fn failure(&self, what: &str) -> Failure {
+        Failure::new(Stage::Become, format!("{} {what}", self.method.name()))
+    }
+}
+
+/// Takes `-n` and `-S` out of a flag, as `wrap` sets those. False if nothing is left of it.
+fn without_own_sudo_flags(flag: &mut String) -> bool {
+    if let Some(letters) = flag.strip_prefix('-')
+        && letters.chars().all(|c| "AbBEHiknPSs".contains(c))
+    {
+        flag.retain(|c| !"nS".contains(c));
+    }
+    !matches!(flag.as_str(), "-" | "--non-interactive" | "--stdin")
+}
+
+/// `word` as one word for any login shell. fish reads a backslash inside single quotes, and csh
+/// an exclamation mark, so those stand outside them.
+pub fn quote(word: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        return word.to_owned();
+    }
+    let mut quoted = String::from("'");
+    for c in word.chars() {
+        match c {
+            '\'' => quoted += r#"'"'"'"#,
+            '\\' => quoted += r"'\\'",
+            '!' => quoted += r"'\!'",
+            _ => quoted.push(c),
+        }
+    }
+    quoted + "'"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sudo_is_interactive_only_with_a_password() {
+        let mut sudo = Escalation {
+            method: Method::Sudo,
+            user: "a b".into(),
+            executable: None,
+            flags: Some(["-HSn", "-n", "-gnet"].map(String::from).into()),
+            password: None,
+        };
+        let tail = "-p confgap-password: -u 'a b' sh";
+        assert_eq!(sudo.wrap("sh"), format!("sudo -H -gnet -S -n {tail}"));
+        sudo.password = Some("x".into());
+        assert_eq!(sudo.wrap("sh"), format!("sudo -H -gnet -S {tail}"));
+    }
+
+    #[test]
+    fn a_quoted_word_stays_one_word() {
+        for word in ["", "a b", r"DOMAIN\user", "it's $(x) `y` \"z\"!"] {
+            assert_eq!(shlex::split(&quote(word)).unwrap(), [word]);
+        }
+    }
+}

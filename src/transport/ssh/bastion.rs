@@ -1,0 +1,68 @@
+//! The few connections to one jump host that all the hosts behind it share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::connection::Connection;
+use crate::model::{Failure, Stage};
+
+/// Another connection is opened when each carries this many hosts.
+const HOSTS_PER_CONNECTION: usize = 64;
+const CONNECTION_LIMIT: usize = 4;
+
+#[derive(Default)]
+pub struct Bastion(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    connections: Vec<Arc<Connection>>,
+    /// The last failure, and until when it stands for every host.
+    failure: Option<(Failure, Instant)>,
+}
+
+impl Bastion {
+    /// The least busy connection. The caller counts as its load for as long as it holds it.
+    /// Logins happen one at a time, which no `MaxStartups` objects to.
+    pub async fn connection(
+        &self,
+        log_in: impl Future<Output = Result<Connection, Failure>>,
+    ) -> Result<Arc<Connection>, Failure> {
+        let mut state = self.0.lock().await;
+        state.connections.retain(|it| !it.is_closed());
+        let idlest = (state
+            .connections
+            .iter()
+            .min_by_key(|it| Arc::strong_count(it)))
+        .cloned();
+        if let Some(idlest) = &idlest
+            && (Arc::strong_count(idlest) - 2 < HOSTS_PER_CONNECTION
+                || state.connections.len() >= CONNECTION_LIMIT)
+        {
+            return Ok(Arc::clone(idlest));
+        }
+        if let Some((failure, until)) = &state.failure
+            && Instant::now() < *until
+        {
+            return idlest.ok_or_else(|| failure.clone());
+        }
+        match log_in.await {
+            Ok(connection) => {
+                let connection = Arc::new(connection);
+                state.connections.push(Arc::clone(&connection));
+                Ok(connection)
+            }
+            Err(failure) => {
+                // Repeating a refused login for every host would get this machine banned.
+                let pause = match failure.stage {
+                    Stage::Login | Stage::HostKey => Duration::from_secs(300),
+                    _ => Duration::from_secs(5),
+                };
+                state.failure = Some((failure.clone(), Instant::now() + pause));
+                idlest.ok_or(failure)
+            }
+        }
+    }
+}

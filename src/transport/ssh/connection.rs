@@ -1,0 +1,104 @@
+//! A connection that has logged in.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use russh::{ChannelMsg, ChannelOpenFailure};
+use tokio::io::DuplexStream;
+
+use super::channel::into_stream;
+use super::handshake::Handshake;
+use crate::model::{Failure, SshOffer, Stage};
+use crate::transport::Stream;
+use crate::transport::link::Link;
+
+pub struct Connection {
+    pub(super) handshake: Handshake,
+    pub(super) timeout: Duration,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum ForwardError {
+    #[error("the SSH server does not allow TCP forwarding")]
+    Prohibited,
+    #[error("the connection was refused, or the address is unknown or out of reach")]
+    Unreachable,
+    #[error("the connection timed out")]
+    TimedOut,
+    #[error("the SSH connection has ended")]
+    Closed,
+}
+
+impl Connection {
+    pub fn is_closed(&self) -> bool {
+        self.handshake.handle.is_closed()
+    }
+
+    /// Has the server open a TCP connection.
+    pub async fn forward(
+        &self,
+        host: &str,
+        port: u16,
+        timeout: Duration,
+    ) -> Result<DuplexStream, ForwardError> {
+        let handle = &self.handshake.handle;
+        let open = handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 65535);
+        match tokio::time::timeout(timeout, open).await {
+            Ok(Ok(channel)) => Ok(into_stream(channel)),
+            Ok(Err(russh::Error::ChannelOpenFailure(why))) => Err(match why {
+                ChannelOpenFailure::AdministrativelyProhibited
+                | ChannelOpenFailure::UnknownChannelType => ForwardError::Prohibited,
+                _ => ForwardError::Unreachable,
+            }),
+            Ok(Err(_)) => Err(ForwardError::Closed),
+            Err(_) => Err(ForwardError::TimedOut),
+        }
+    }
+}
+
+#[async_trait]
+impl Link for Connection {
+    async fn exec(&mut self, command: &str, terminal: bool) -> Result<Box<dyn Stream>, Failure> {
+        let refused = |error| {
+            Failure::new(
+                Stage::Login,
+                format!("the server opened no session: {error}"),
+            )
+        };
+        let opened = self.handshake.handle.channel_open_session().await;
+        let mut channel = opened.map_err(refused)?;
+        if terminal {
+            (channel.request_pty(true, "dumb", 200, 50, 0, 0, &[]).await).map_err(refused)?;
+            loop {
+                match channel.wait().await {
+                    Some(ChannelMsg::Success) => break,
+                    Some(ChannelMsg::Failure) | None => {
+                        let message = "become needs a terminal, and the server grants none";
+                        return Err(Failure::new(Stage::Become, message)
+                            .hint("see PermitTTY in sshd_config and no-pty in authorized_keys"));
+                    }
+                    Some(_) => {}
+                }
+            }
+        }
+        channel.exec(true, command).await.map_err(refused)?;
+        Ok(Box::new(into_stream(channel)))
+    }
+
+    async fn open_tcp(&mut self, address: SocketAddr) -> Result<Box<dyn Stream>, String> {
+        let host = address.ip().to_string();
+        match self.forward(&host, address.port(), self.timeout).await {
+            Ok(stream) => Ok(Box::new(stream)),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+
+    fn offer(&self) -> Option<&SshOffer> {
+        Some(&self.handshake.offer)
+    }
+
+    async fn close(self: Box<Self>) {
+        self.handshake.close().await;
+    }
+}

@@ -1,0 +1,109 @@
+//! A TCP connection to a server.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use tokio::io::{AsyncRead, ReadBuf};
+use tokio::net::tcp::OwnedReadHalf;
+use tokio::net::{TcpSocket, TcpStream, lookup_host};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::model::{Failure, Stage};
+use crate::transport::Stream;
+use crate::transport::config::Endpoint;
+
+/// Tries each address of the name, and shares the time until `deadline` among them.
+pub async fn tcp(endpoint: &Endpoint, deadline: Instant) -> Result<Box<dyn Stream>, Failure> {
+    let addresses = addresses(endpoint, deadline).await?;
+    let source = match endpoint.options.get("bindaddress") {
+        None => None,
+        Some(entry) => Some(
+            entry
+                .value()
+                .parse()
+                .map_err(|_| Failure::new(Stage::Resolve, entry.invalid("an IP address")))?,
+        ),
+    };
+    let mut error = io::Error::from(io::ErrorKind::TimedOut);
+    for (index, &address) in addresses.iter().enumerate() {
+        let left = deadline.saturating_duration_since(Instant::now());
+        let share = left.div_f64((addresses.len() - index) as f64);
+        match timeout(share, connect(address, source)).await {
+            Ok(Ok(stream)) => {
+                let (reader, writer) = stream.into_split();
+                return Ok(Box::new(tokio::io::join(PromptAck(reader), writer)));
+            }
+            Ok(Err(cause)) => error = cause,
+            Err(_) => error = io::ErrorKind::TimedOut.into(),
+        }
+    }
+    let failed = |message: &str| Failure::new(Stage::Connect, message);
+    Err(match error.kind() {
+        io::ErrorKind::TimedOut => failed("the connection timed out")
+            .hint("check the address and any firewall, or raise --timeout"),
+        io::ErrorKind::ConnectionRefused => {
+            failed("the connection was refused").hint("check the port, and that sshd is running")
+        }
+        io::ErrorKind::HostUnreachable | io::ErrorKind::NetworkUnreachable => {
+            failed("there is no route to the host")
+                .hint("check the address, and that the host is up")
+        }
+        _ => failed(&format!("cannot connect: {error}")),
+    })
+}
+
+async fn addresses(endpoint: &Endpoint, deadline: Instant) -> Result<Vec<SocketAddr>, Failure> {
+    let failed = |message: &str| {
+        Failure::new(Stage::Resolve, message).hint("check the name, or set ansible_host")
+    };
+    let lookup = lookup_host((endpoint.address.value.as_str(), endpoint.port));
+    let found = (timeout_at(deadline, lookup).await)
+        .map_err(|_| failed("looking up the name timed out"))?
+        .map_err(|error| {
+            let text = error.to_string();
+            let cause = text.rsplit(": ").next().unwrap_or_default();
+            failed(&format!("the name cannot be resolved: {cause}"))
+        })?;
+    let family = endpoint.options.value("addressfamily").unwrap_or("any");
+    let wanted = |address: &SocketAddr| match family.to_lowercase().as_str() {
+        "inet" => address.is_ipv4(),
+        "inet6" => address.is_ipv6(),
+        _ => true,
+    };
+    let addresses: Vec<_> = found.filter(wanted).collect();
+    if addresses.is_empty() {
+        return Err(failed(&format!("the name has no {family} address")));
+    }
+    Ok(addresses)
+}
+
+async fn connect(address: SocketAddr, source: Option<IpAddr>) -> io::Result<TcpStream> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    if let Some(source) = source {
+        socket.bind(SocketAddr::new(source, 0))?;
+    }
+    socket.set_nodelay(true)?;
+    socket.connect(address).await
+}
+
+/// Acknowledges what arrives at once. sshd leaves Nagle's algorithm on until a command starts, so
+/// a delayed acknowledgement would hold back its next packet.
+struct PromptAck(OwnedReadHalf);
+
+impl AsyncRead for PromptAck {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let result = ready!(Pin::new(&mut self.0).poll_read(cx, buf));
+        #[cfg(target_os = "linux")]
+        let _ = self.0.as_ref().set_quickack(true);
+        Poll::Ready(result)
+    }
+}

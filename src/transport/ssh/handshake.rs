@@ -1,0 +1,208 @@
+//! From a stream to an encrypted connection that has not logged in yet.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use russh::client::{self, AuthResult, DisconnectReason, Handle};
+use russh::keys::PublicKeyOrCertificate;
+use russh::{Disconnect, MethodKind, Preferred, SshId};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::algorithms;
+use super::host_key::{HostKeyCheck, Trust};
+use super::wire::{Tether, Wire, parse_opening, version_line};
+use crate::model::{Failure, SshOffer, Stage};
+use crate::transport::Stream;
+use crate::transport::cache::lock;
+use crate::transport::process::summary;
+
+const OFFER_TIMEOUT: Duration = Duration::from_secs(10);
+const BANNER_LIMIT: usize = 256 * 1024;
+
+/// What the server has sent that russh tells only its handler.
+#[derive(Default)]
+struct Seen {
+    host_key: Option<String>,
+    trust: Option<Result<Trust, Failure>>,
+    banner: Option<String>,
+    farewell: Option<String>,
+}
+
+pub struct Handler {
+    check: Option<HostKeyCheck>,
+    seen: Arc<Mutex<Seen>>,
+}
+
+impl client::Handler for Handler {
+    type Error = russh::Error;
+
+    async fn check_server_key(
+        &mut self,
+        key: &PublicKeyOrCertificate,
+    ) -> Result<bool, Self::Error> {
+        let trust = self.check.as_ref().map(|check| check.verify(key));
+        let accepted = !matches!(trust, Some(Err(_)));
+        let mut seen = lock(&self.seen);
+        seen.host_key = key.public_key().to_openssh().ok();
+        seen.trust = trust;
+        Ok(accepted)
+    }
+
+    async fn auth_banner(
+        &mut self,
+        text: &str,
+        _: &mut client::Session,
+    ) -> Result<(), Self::Error> {
+        let mut seen = lock(&self.seen);
+        let banner = seen.banner.get_or_insert_default();
+        if banner.len() < BANNER_LIMIT {
+            banner.push_str(text);
+        }
+        Ok(())
+    }
+
+    async fn disconnected(
+        &mut self,
+        why: DisconnectReason<Self::Error>,
+    ) -> Result<(), Self::Error> {
+        match why {
+            DisconnectReason::ReceivedDisconnect(info) => {
+                lock(&self.seen).farewell = Some(summary(&info.message));
+                Ok(())
+            }
+            DisconnectReason::Error(error) => Err(error),
+        }
+    }
+}
+
+pub enum Refusal {
+    /// Closed before the server's version line, as sshd does when it is over `MaxStartups`.
+    Dropped,
+    Failed(Failure),
+}
+
+/// Dropping it ends the connection.
+pub struct Handshake {
+    pub handle: Handle<Handler>,
+    pub offer: SshOffer,
+    seen: Arc<Mutex<Seen>>,
+    _tether: Tether,
+}
+
+pub fn config(preferred: Preferred) -> client::Config {
+    client::Config {
+        client_id: SshId::Standard(concat!("SSH-2.0-confgap_", env!("CARGO_PKG_VERSION")).into()),
+        preferred,
+        ..client::Config::default()
+    }
+}
+
+impl Handshake {
+    /// Without a `check`, any host key is taken.
+    pub async fn start(
+        stream: Box<dyn Stream>,
+        config: Arc<client::Config>,
+        check: Option<HostKeyCheck>,
+        deadline: Instant,
+    ) -> Result<Self, Refusal> {
+        let (wire, tether) = Wire::new(stream);
+        let seen = Arc::<Mutex<Seen>>::default();
+        let handler = Handler {
+            check,
+            seen: Arc::clone(&seen),
+        };
+        let result = timeout_at(deadline, client::connect_stream(config, wire, handler)).await;
+        let opening = tether.opening();
+        let error = match (result, parse_opening(&opening)) {
+            (Ok(Ok(handle)), Some(mut offer)) => {
+                offer.host_key = lock(&seen).host_key.take();
+                return Ok(Self {
+                    handle,
+                    offer,
+                    seen,
+                    _tether: tether,
+                });
+            }
+            (Ok(Ok(_)), None) => russh::Error::KexInit,
+            (Ok(Err(error)), _) => error,
+            (Err(_), _) => russh::Error::ConnectionTimeout,
+        };
+        Err(match lock(&seen).trust.take() {
+            Some(Err(failure)) => Refusal::Failed(failure),
+            _ => refusal(&error, &opening),
+        })
+    }
+
+    /// Asks with the `none` method, which completes the offer. `None` if that logged us in.
+    pub async fn ask_methods(&mut self, user: &str) -> Option<Vec<MethodKind>> {
+        let methods = match self.handle.authenticate_none(user).await {
+            Ok(AuthResult::Success) => None,
+            Ok(AuthResult::Failure {
+                remaining_methods, ..
+            }) => Some(remaining_methods.to_vec()),
+            Err(_) => Some(Vec::new()),
+        };
+        let names = methods.as_deref().unwrap_or(&[MethodKind::None]);
+        self.offer.user = user.into();
+        self.offer.methods = (!names.is_empty()).then(|| names.iter().map(String::from).collect());
+        self.offer.banner = lock(&self.seen).banner.take();
+        methods
+    }
+
+    /// Whether the key differs from the known one, and was let through all the same.
+    pub fn key_has_changed(&self) -> bool {
+        matches!(lock(&self.seen).trust, Some(Ok(Trust::Changed)))
+    }
+
+    /// The reason that the server gave for disconnecting.
+    pub fn farewell(&self) -> Option<String> {
+        lock(&self.seen).farewell.clone()
+    }
+
+    pub async fn close(mut self) {
+        let goodbye = async {
+            let reason = Disconnect::ByApplication;
+            self.handle.disconnect(reason, "", "").await?;
+            (&mut self.handle).await
+        };
+        let _ = timeout(Duration::from_secs(1), goodbye).await;
+    }
+}
+
+fn refusal(error: &russh::Error, opening: &[u8]) -> Refusal {
+    let failed = |message: String| Failure::new(Stage::Connect, message);
+    let said = summary(&String::from_utf8_lossy(opening));
+    let busy = said.contains("MaxStartups") || said.contains("Not allowed at this time");
+    let speaks_ssh = version_line(opening).is_some();
+    Refusal::Failed(match error {
+        russh::Error::NoCommonAlgo { kind, theirs, .. } => failed(format!(
+            "no {} algorithm in common; the server offers {}",
+            format!("{kind:?}").to_lowercase(),
+            summary(&theirs.join(","))
+        ))
+        .hint("allow one of them in ssh_config, or pass --transport openssh"),
+        russh::Error::ConnectionTimeout if speaks_ssh || said.is_empty() => {
+            failed("the SSH handshake timed out".into()).hint("raise --timeout, or lower --forks")
+        }
+        _ if speaks_ssh => failed(format!("the SSH handshake failed: {error}")),
+        _ if said.is_empty() || busy => return Refusal::Dropped,
+        _ => failed("what answers on the port is not an SSH server".into())
+            .hint("check ansible_port"),
+    })
+}
+
+/// What the SSH server at the other end of `stream` offers to `user`. No credential is tried.
+pub async fn read_offer(stream: Box<dyn Stream>, user: &str) -> Result<SshOffer, String> {
+    let deadline = Instant::now() + OFFER_TIMEOUT;
+    let config = Arc::new(config(algorithms::any()));
+    let mut handshake = match Handshake::start(stream, config, None, deadline).await {
+        Ok(handshake) => handshake,
+        Err(Refusal::Dropped) => return Err("the server closed the connection at once".into()),
+        Err(Refusal::Failed(failure)) => return Err(failure.message),
+    };
+    // Without an answer the methods stay unknown, and the rest of the offer still holds.
+    let _ = timeout_at(deadline, handshake.ask_methods(user)).await;
+    let offer = handshake.offer.clone();
+    handshake.close().await;
+    Ok(offer)
+}

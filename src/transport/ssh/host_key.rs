@@ -1,0 +1,218 @@
+//! Whether to trust the key that a server has proved.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use russh::keys::ssh_key::certificate::CertType;
+use russh::keys::ssh_key::public::KeyData;
+use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, PublicKeyOrCertificate};
+
+use super::algorithms;
+use super::known_hosts::{KnownHosts, Record, Role};
+use crate::model::{Failure, Stage, UsedSetting};
+use crate::text::shell_word;
+use crate::transport::cache::Cache;
+use crate::transport::config::{Endpoint, matches};
+
+const USER_FILES: [&str; 2] = ["~/.ssh/known_hosts", "~/.ssh/known_hosts2"];
+const GLOBAL_FILES: [&str; 2] = ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"];
+
+pub type KnownHostsFiles = Cache<PathBuf, Result<Arc<KnownHosts>, String>>;
+
+pub enum Trust {
+    Accepted,
+    /// Not the known key, but checking is off. No password may be sent.
+    Changed,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Policy {
+    Strict,
+    AcceptNew,
+    Off,
+    /// `NoHostAuthenticationForLocalhost` applies.
+    Exempt,
+}
+
+#[derive(Clone)]
+pub struct HostKeyCheck {
+    /// The name that a certificate must be for.
+    host: String,
+    /// The name in known_hosts, with the port unless that is 22.
+    name: String,
+    policy: Policy,
+    files: Vec<Arc<KnownHosts>>,
+    records: Vec<Arc<Record>>,
+    /// Where a new key is written.
+    notebook: Option<Arc<KnownHosts>>,
+    hash_names: bool,
+    ca_signatures: Vec<&'static str>,
+}
+
+impl HostKeyCheck {
+    pub fn new(endpoint: &Endpoint, cache: &KnownHostsFiles) -> Result<Self, String> {
+        let options = &endpoint.options;
+        let load = |keyword, defaults: &[&str]| -> Result<Vec<_>, String> {
+            let paths = endpoint.paths(keyword, defaults)?.into_iter();
+            (paths.map(|path| cache.get(path, |path| KnownHosts::load(path)))).collect()
+        };
+        let mut files = load("userknownhostsfile", &USER_FILES)?;
+        let notebook = files.first().cloned();
+        files.extend(load("globalknownhostsfile", &GLOBAL_FILES)?);
+        let address = &endpoint.address.value;
+        let alias = options.value("hostkeyalias");
+        let host = alias.unwrap_or(address).to_lowercase();
+        let name = match (alias, endpoint.port) {
+            (Some(_), _) | (None, 22) => host.clone(),
+            (None, port) => format!("[{host}]:{port}"),
+        };
+        let loopback =
+            address == "localhost" || address.parse().is_ok_and(|it| IpAddr::is_loopback(&it));
+        let strictness = options.value("stricthostkeychecking").unwrap_or("ask");
+        let policy = match strictness.to_lowercase().as_str() {
+            _ if loopback && options.is_on("nohostauthenticationforlocalhost", false) => {
+                Policy::Exempt
+            }
+            "no" | "off" | "false" => Policy::Off,
+            "accept-new" => Policy::AcceptNew,
+            _ => Policy::Strict,
+        };
+        Ok(Self {
+            records: find(&files, &name),
+            host,
+            name,
+            policy,
+            files,
+            notebook,
+            hash_names: options.is_on("hashknownhosts", false),
+            ca_signatures: algorithms::ca_signatures(options),
+        })
+    }
+
+    /// The types of the keys that are known for the host.
+    pub fn known_types(&self) -> Vec<Algorithm> {
+        let keys = self.records.iter().filter(|it| it.role == Role::HostKey);
+        (keys.filter_map(|it| Algorithm::new(&it.key_type).ok())).collect()
+    }
+
+    pub fn has_authority(&self) -> bool {
+        let any = |records: &[Arc<Record>]| records.iter().any(|it| it.role == Role::Authority);
+        any(&self.records) || any(&self.without_port())
+    }
+
+    pub fn verify(&self, proved: &PublicKeyOrCertificate) -> Result<Trust, Failure> {
+        self.judge(proved).map_err(|mut failure| {
+            let key = proved.public_key();
+            let shown = format!("{} {}", key.algorithm(), key.fingerprint(HashAlg::Sha256));
+            (failure.settings).push(UsedSetting::new("host key", shown, "the server"));
+            failure
+        })
+    }
+
+    fn judge(&self, proved: &PublicKeyOrCertificate) -> Result<Trust, Failure> {
+        if self.policy == Policy::Exempt {
+            return Ok(Trust::Accepted);
+        }
+        let key = proved.public_key();
+        let mut records = self.records.clone();
+        let has_key = |records: &[Arc<Record>]| records.iter().any(|it| it.role == Role::HostKey);
+        if !has_key(&records) && self.policy != Policy::Strict {
+            // Another connection may have learnt it since.
+            records = find(&self.files, &self.name);
+        }
+        let known = records.iter().find(|it| it.role == Role::HostKey).cloned();
+        if known.is_none() {
+            records.extend(self.without_port());
+        }
+        let listed = |role, key: &KeyData| {
+            let bytes = PublicKey::from(key.clone()).to_bytes().ok()?;
+            records.iter().find(|it| it.role == role && it.key == bytes)
+        };
+        let signer = proved.certificate().map(Certificate::signature_key);
+        let mut keys = [key.key_data()].into_iter().chain(signer);
+        if let Some(record) = keys.find_map(|key| listed(Role::Revoked, key)) {
+            return Err(citing(refused("the host key is revoked"), record)
+                .hint("give the host a new key, and do not log in to it until then"));
+        }
+        let certified = (proved.certificate())
+            .filter(|it| listed(Role::Authority, it.signature_key()).is_some())
+            .map(|certificate| self.check_certificate(certificate));
+        if certified == Some(Ok(())) || listed(Role::HostKey, key.key_data()).is_some() {
+            return Ok(Trust::Accepted);
+        }
+        match (known, self.policy, certified) {
+            (Some(_), Policy::Off, _) => Ok(Trust::Changed),
+            (Some(record), _, _) => {
+                let file = shell_word(&record.file.to_string_lossy());
+                let name = shell_word(&self.name);
+                Err(citing(refused("the host key has changed"), &record).hint(format!(
+                    "if the host was rebuilt, forget its old key: ssh-keygen -f {file} -R {name}"
+                )))
+            }
+            (None, Policy::Strict, Some(Err(cause))) => {
+                Err(refused(&format!("the host certificate {cause}"))
+                    .hint("sign the host's key again"))
+            }
+            (None, Policy::Strict, _) => Err(refused("the host key is not known").hint(
+                "check the key and add it to known_hosts, or trust new hosts with \
+                 --ssh-extra-args='-o StrictHostKeyChecking=accept-new'",
+            )),
+            (None, _, _) => {
+                if let Some(file) = &self.notebook
+                    && let Err(error) = file.learn(&self.name, &key, self.hash_names)
+                {
+                    tracing::warn!("cannot add a host key to {:?}: {error}", file.path);
+                }
+                Ok(Trust::Accepted)
+            }
+        }
+    }
+
+    /// OpenSSH takes a record without a port for a host that has none with one.
+    fn without_port(&self) -> Vec<Arc<Record>> {
+        match self.name == self.host {
+            true => Vec::new(),
+            false => find(&self.files, &self.host),
+        }
+    }
+
+    fn check_certificate(&self, certificate: &Certificate) -> Result<(), &'static str> {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH);
+        let now = now.map_or(0, |it| it.as_secs());
+        let names = certificate.valid_principals();
+        let algorithm = certificate.signature().algorithm();
+        if certificate.verify_signature().is_err() {
+            Err("has a bad signature")
+        } else if !self.ca_signatures.contains(&algorithm.as_str()) {
+            Err("is signed with an algorithm outside CASignatureAlgorithms")
+        } else if certificate.cert_type() != CertType::Host {
+            Err("is a user certificate")
+        } else if now < certificate.valid_after() {
+            Err("is not valid yet")
+        } else if now >= certificate.valid_before() {
+            Err("has expired")
+        } else if !names.is_empty() && !names.iter().any(|name| matches(name, &self.host)) {
+            Err("is for another name")
+        } else if !certificate.critical_options().is_empty() {
+            Err("has critical options")
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn find(files: &[Arc<KnownHosts>], name: &str) -> Vec<Arc<Record>> {
+    files.iter().flat_map(|file| file.find(name)).collect()
+}
+
+fn refused(message: &str) -> Failure {
+    Failure::new(Stage::HostKey, message)
+}
+
+fn citing(mut failure: Failure, record: &Record) -> Failure {
+    let origin = format!("{}:{}", record.file.display(), record.line);
+    (failure.settings).push(UsedSetting::new("known key", &record.key_type, origin));
+    failure
+}

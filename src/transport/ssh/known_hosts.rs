@@ -1,0 +1,138 @@
+//! A known_hosts file, as sshd(8) describes it.
+
+use std::collections::HashMap;
+use std::fs::{DirBuilder, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::path::Path;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use russh::keys::PublicKey;
+use sha1::Sha1;
+
+use crate::transport::config::{matches_list, read_text};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    HostKey,
+    Authority,
+    Revoked,
+}
+
+#[derive(Debug)]
+pub struct Record {
+    pub role: Role,
+    pub key_type: String,
+    /// The key in its wire form.
+    pub key: Vec<u8>,
+    pub file: Arc<Path>,
+    pub line: usize,
+}
+
+/// The records, sorted by what it takes to find them.
+#[derive(Default)]
+struct Index {
+    by_name: HashMap<String, Vec<Arc<Record>>>,
+    by_pattern: Vec<(String, Arc<Record>)>,
+    by_hash: Vec<(Hmac<Sha1>, Vec<u8>, Arc<Record>)>,
+    lines: usize,
+}
+
+pub struct KnownHosts {
+    pub path: Arc<Path>,
+    index: RwLock<Index>,
+}
+
+impl KnownHosts {
+    /// A missing file is an empty one. An unreadable one is an error: it may revoke a key.
+    pub fn load(path: &Path) -> Result<Arc<Self>, String> {
+        let file = Arc::from(path);
+        let mut index = Index::default();
+        if path.exists() {
+            for line in read_text(path)?.lines() {
+                index.add(line, &file);
+            }
+        }
+        Ok(Arc::new(Self {
+            path: file,
+            index: RwLock::new(index),
+        }))
+    }
+
+    /// The records for `name`, which is `host` or `[host]:port` in lower case.
+    pub fn find(&self, name: &str) -> Vec<Arc<Record>> {
+        let index = self.index.read().unwrap_or_else(PoisonError::into_inner);
+        let named = index.by_name.get(name).into_iter().flatten();
+        let matched = (index.by_pattern.iter())
+            .filter(|(patterns, _)| matches_list(patterns.split(','), name))
+            .map(|(_, record)| record);
+        let hashed = (index.by_hash.iter())
+            .filter(|(mac, hash, _)| mac.clone().chain_update(name).verify_slice(hash).is_ok())
+            .map(|(_, _, record)| record);
+        named.chain(matched).chain(hashed).cloned().collect()
+    }
+
+    /// Appends a key. It counts for the rest of the run even if the file cannot be written.
+    pub fn learn(&self, name: &str, key: &PublicKey, hashed: bool) -> io::Result<()> {
+        if self.path.as_ref() == Path::new("/dev/null") {
+            return Ok(());
+        }
+        let mut host = name.to_owned();
+        if hashed {
+            let salt: [u8; 20] = rand::random();
+            let mac = Hmac::<Sha1>::new_from_slice(&salt).map_err(io::Error::other)?;
+            let hash = mac.chain_update(name).finalize().into_bytes();
+            host = format!("|1|{}|{}", BASE64.encode(salt), BASE64.encode(hash));
+        }
+        let line = format!("{host} {}\n", key.to_openssh().map_err(io::Error::other)?);
+        let mut index = self.index.write().unwrap_or_else(PoisonError::into_inner);
+        index.add(&line, &self.path);
+        if let Some(folder) = self.path.parent().filter(|it| it.ends_with(".ssh")) {
+            (DirBuilder::new().recursive(true).mode(0o700)).create(folder)?;
+        }
+        let mut options = OpenOptions::new();
+        let mut file = (options.read(true).append(true).create(true)).open(&self.path)?;
+        let mut last = *b"\n";
+        if let Some(end) = file.metadata()?.len().checked_sub(1) {
+            file.read_exact_at(&mut last, end)?;
+        }
+        let separator = if last == *b"\n" { "" } else { "\n" };
+        file.write_all(format!("{separator}{line}").as_bytes())
+    }
+}
+
+impl Index {
+    /// Like OpenSSH, this passes over a line that it cannot read.
+    fn add(&mut self, line: &str, file: &Arc<Path>) -> Option<()> {
+        self.lines += 1;
+        let mut words = line.split_whitespace();
+        let (role, hosts) = match words.next()? {
+            "@cert-authority" => (Role::Authority, words.next()?),
+            "@revoked" => (Role::Revoked, words.next()?),
+            word if word.starts_with(['#', '@']) => return None,
+            word => (Role::HostKey, word),
+        };
+        let record = Arc::new(Record {
+            role,
+            key_type: words.next()?.into(),
+            key: BASE64.decode(words.next()?).ok()?,
+            file: Arc::clone(file),
+            line: self.lines,
+        });
+        if let Some(hashed) = hosts.strip_prefix("|1|") {
+            let (salt, hash) = hashed.split_once('|')?;
+            let mac = Hmac::new_from_slice(&BASE64.decode(salt).ok()?).ok()?;
+            self.by_hash.push((mac, BASE64.decode(hash).ok()?, record));
+        } else if hosts.contains(['*', '?', '!']) {
+            self.by_pattern.push((hosts.to_lowercase(), record));
+        } else {
+            for name in hosts.split(',') {
+                let records = self.by_name.entry(name.to_lowercase()).or_default();
+                records.push(Arc::clone(&record));
+            }
+        }
+        Some(())
+    }
+}
