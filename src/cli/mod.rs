@@ -3,6 +3,7 @@
 mod config;
 pub mod connection_args;
 mod exit;
+pub mod output_args;
 pub mod policy_args;
 
 use std::process::ExitCode;

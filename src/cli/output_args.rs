@@ -1,0 +1,177 @@
+//! The flags that choose formats and files, for every command that reports findings.
+
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::PathBuf;
+
+use anstream::{AutoStream, ColorChoice};
+use clap::{Args, ValueEnum};
+
+use crate::error::{Error, Result};
+use crate::model::{Record, Scan};
+use crate::report::{self, Format, Options, destination};
+use crate::text::{printable, shell_word};
+
+#[derive(Debug, Clone, Default, Args)]
+pub struct OutputArgs {
+    /// What to print on standard output
+    #[arg(long, help_heading = "Output", value_enum, default_value_t)]
+    pub format: Format,
+
+    /// Add each finding's timeline and evidence to the table
+    #[arg(long, help_heading = "Output")]
+    pub explain: bool,
+
+    /// Also write this format to this file, such as html=report.html; may be repeated
+    #[arg(long = "output", help_heading = "Output", value_name = "FORMAT=PATH", value_parser = parse_output)]
+    pub outputs: Vec<(Format, PathBuf)>,
+}
+
+impl OutputArgs {
+    /// Refuses an output that could not be written, so that no scan is run in vain.
+    pub fn check(&self) -> Result<()> {
+        let mut files = Vec::new();
+        for (_, path) in &self.outputs {
+            let file = destination::check(path)?;
+            if file.is_some() && files.contains(&file) {
+                let error = Error::new("is named by --output twice").in_file(path);
+                return Err(error.hint("give each format a file of its own"));
+            }
+            files.push(file);
+        }
+        Ok(())
+    }
+
+    pub fn write_scan(&self, scan: &Scan) -> Result<()> {
+        let written =
+            self.write(|out, format, options| report::write_scan(out, format, scan, options));
+        self.warn_of_host_list(|| report::scan_warnings(scan));
+        written
+    }
+
+    pub fn write_record(&self, record: &Record) -> Result<()> {
+        let written =
+            self.write(|out, format, options| report::write_record(out, format, record, options));
+        self.warn_of_host_list(|| report::record_warnings(record));
+        written
+    }
+
+    /// Tries every output, so that one full disk does not hide the result, and returns the first
+    /// error. Files come first, since a pager can hold standard output for hours.
+    fn write(
+        &self,
+        render: impl Fn(&mut dyn Write, Format, &Options) -> io::Result<()>,
+    ) -> Result<()> {
+        let mut options = self.options();
+        let mut results: Vec<Result<()>> = Vec::new();
+        for &(format, ref path) in &self.outputs {
+            results.push(destination::write(path, |out| {
+                render(out, format, &options)
+            }));
+        }
+        options.colour = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
+        let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+        results.push(
+            match render(&mut out, self.format, &options).and_then(|()| out.flush()) {
+                Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Error::new(format!(
+                    "cannot write to standard output: {error}"
+                ))),
+                _ => Ok(()),
+            },
+        );
+        let mut errors = results.into_iter().filter_map(Result::err);
+        let first = errors.next();
+        errors.for_each(|error| anstream::eprintln!("{}", error.render()));
+        first.map_or(Ok(()), Err)
+    }
+
+    fn warn_of_host_list(&self, warnings: impl FnOnce() -> Vec<String>) {
+        let formats = self.outputs.iter().map(|output| output.0);
+        if formats
+            .chain([self.format])
+            .any(|format| format == Format::Hosts)
+        {
+            for warning in warnings() {
+                anstream::eprintln!("warning: {}", printable(&warning));
+            }
+        }
+    }
+
+    fn options(&self) -> Options {
+        let words: Option<Vec<String>> =
+            std::env::args_os().map(|w| w.into_string().ok()).collect();
+        Options {
+            explain: self.explain,
+            colour: false,
+            command: words.and_then(|words| command_to_repeat(&words)),
+        }
+    }
+}
+
+fn parse_output(text: &str) -> Result<(Format, PathBuf), String> {
+    let Some((format, path)) = text.split_once('=').filter(|(_, path)| !path.is_empty()) else {
+        return Err("expected a format and a file, such as json=scan.json".to_owned());
+    };
+    let format = Format::from_str(format, true).map_err(|_| {
+        let known = Format::value_variants()
+            .iter()
+            .filter_map(Format::to_possible_value);
+        let known: Vec<String> = known.map(|value| value.get_name().to_owned()).collect();
+        format!("the formats are {}", known.join(", "))
+    })?;
+    // Not every shell expands the tilde in `--output html=~/report.html`.
+    match (path, path.strip_prefix("~/").zip(std::env::home_dir())) {
+        ("-", _) => Err("use --format for standard output".to_owned()),
+        (_, Some((rest, home))) => Ok((format, home.join(rest))),
+        (_, None) => Ok((format, path.into())),
+    }
+}
+
+/// The command line without the flags that write files. `None` if it may hold a secret, as a
+/// variable, an SSH option or a database's address can.
+fn command_to_repeat(words: &[String]) -> Option<String> {
+    let mut command = vec!["confgap".to_owned()];
+    let mut words = words.iter().skip(1);
+    while let Some(word) = words.next() {
+        let (flag, value) = match word.split_once('=').filter(|_| word.starts_with("--")) {
+            Some((flag, value)) => (flag, Some(value)),
+            None => (word.as_str(), None),
+        };
+        if matches!(flag, "--format" | "--output" | "--record") {
+            value.or_else(|| words.next().map(String::as_str));
+            continue;
+        }
+        let text = value.unwrap_or(flag);
+        if text.contains(['=', '{', ' ']) || text.contains("://") {
+            return None;
+        }
+        command.push(match value {
+            Some(value) => format!("{flag}={}", shell_word(value)),
+            None => shell_word(word),
+        });
+    }
+    Some(command.join(" "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn repeated(line: &str) -> Option<String> {
+        command_to_repeat(&shlex::split(line).unwrap())
+    }
+
+    #[test]
+    fn the_suggested_command_rewrites_no_file_and_shows_no_secret() {
+        assert_eq!(
+            repeated("/bin/confgap scan -i a.ini --output json=x --record=d --limit 'web*'")
+                .unwrap(),
+            "confgap scan -i a.ini --limit 'web*'"
+        );
+        assert_eq!(repeated("confgap scan -e ansible_password=x"), None);
+        assert_eq!(
+            repeated("confgap scan --extra-vars=ansible_password=x"),
+            None
+        );
+        assert_eq!(repeated("confgap scan --history postgres://u:x@db"), None);
+    }
+}

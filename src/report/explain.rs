@@ -1,0 +1,204 @@
+//! `--explain`: each finding's timeline and evidence in plain sentences.
+
+use std::io;
+
+use super::page::{BOLD, PLAIN, Page, RED, YELLOW};
+use super::phrases::{self, is_found};
+use crate::model::{
+    Difference, Evidence, Exposure, Finding, HostReport, Remedy, Runbook, Scan, Severity, Time,
+    Verdict, Window, span_text,
+};
+
+/// Up to this many clean services are explained too. Beyond it they would bury the findings.
+const MOST_CLEAN: usize = 5;
+
+pub fn write(page: &mut Page, scan: &Scan) -> io::Result<()> {
+    let notable =
+        |f: &Finding| is_found(f) || f.verdict == Verdict::Unknown || !f.closed_windows.is_empty();
+    let all = || {
+        scan.hosts
+            .iter()
+            .flat_map(|host| host.services.iter().map(move |f| (host, f)))
+    };
+    let (mut told, clean): (Vec<_>, Vec<_>) = all().partition(|(_, f)| notable(f));
+    told.sort_by_key(|(_, finding)| !is_found(finding));
+    let clean: Vec<_> = clean
+        .into_iter()
+        .filter(|(_, f)| f.verdict == Verdict::InSync)
+        .collect();
+    let brief = clean.len() > MOST_CLEAN && (scan.hosts.len() > 1 || !told.is_empty());
+    for (host, finding) in told.iter().chain(clean.iter().filter(|_| !brief)) {
+        self::finding(page, host, finding)?;
+    }
+    if brief {
+        page.gap();
+        let text = "Services in sync are left out here. Narrow the scan with --limit and --probe to see the evidence for one.";
+        page.text(0, PLAIN, text)?;
+    }
+    Ok(())
+}
+
+fn finding(page: &mut Page, host: &HostReport, finding: &Finding) -> io::Result<()> {
+    let predicate = match finding.verdict {
+        _ if finding.failed => "has failed",
+        Verdict::Stale => phrases::trouble(finding.kind),
+        Verdict::Unknown => "could not be checked",
+        Verdict::InSync => "is in sync with the disk",
+        Verdict::NotRunning => "is not running",
+    };
+    page.heading(&format!("{}: {} {predicate}", host.host, finding.label()))?;
+    if matches!(finding.verdict, Verdict::Stale | Verdict::InSync) {
+        page.text(
+            2,
+            PLAIN,
+            &format!("This is {}.", phrases::confidence(finding.confidence)),
+        )?;
+    }
+    let seen = host.scanned_at;
+    let told = |w: &Window| phrases::window(w, seen, w.at_least(seen), w.at_most(seen));
+    if let Some(window) = &finding.window {
+        page.text(2, PLAIN, &told(window))?;
+    }
+    if let Some(offset) = host.clock_offset_ms.filter(|ms| ms.unsigned_abs() >= 2000) {
+        let span = span_text(chrono::TimeDelta::milliseconds(offset.saturating_abs()));
+        let way = if offset > 0 { "ahead of" } else { "behind" };
+        page.text(
+            2,
+            YELLOW,
+            &format!("Times are the host's, whose clock is {span} {way} ours."),
+        )?;
+    }
+    steps(page, timeline(finding))?;
+    let changes = finding.changes.iter();
+    let changes = changes.map(|c| {
+        (
+            phrases::change(c.kind, &c.path, c.ctime_only),
+            c.at,
+            c.diff.as_deref(),
+        )
+    });
+    self::changes(page, changes)?;
+    let security = finding.security.as_ref();
+    grounds(
+        page,
+        &finding.evidence,
+        &finding.differences,
+        security,
+        finding.severity,
+    )?;
+    let gaps: Vec<_> = finding.gaps.iter().map(|gap| gap.reason.clone()).collect();
+    page.list("Not checked", YELLOW, &gaps)?;
+    let numbers: Vec<_> = finding.runbook.iter().flat_map(runbook).collect();
+    page.list("The manual check would see", PLAIN, &numbers)?;
+    let closed = finding.closed_windows.iter();
+    let closed = closed.map(|window| {
+        format!("{} {}", told(window), window.paths.join(", "))
+            .trim_end()
+            .to_owned()
+    });
+    page.list("Earlier windows", PLAIN, &closed.collect::<Vec<_>>())?;
+    remedy(page, finding.remedy, finding.command.as_deref())
+}
+
+pub fn steps(page: &mut Page, mut steps: Vec<(Time, &str)>) -> io::Result<()> {
+    steps.sort_by_key(|step| step.0);
+    for (n, (at, text)) in steps.iter().enumerate() {
+        if n == 0 {
+            page.text(2, BOLD, "Timeline")?;
+        }
+        page.hanging(4, &format!("{}  ", at.readable()), PLAIN, text)?;
+    }
+    Ok(())
+}
+
+/// Each change in words, with its time and its diff.
+pub fn changes<'a>(
+    page: &mut Page,
+    changes: impl Iterator<Item = (String, Time, Option<&'a str>)>,
+) -> io::Result<()> {
+    for (n, (text, at, diff)) in changes.enumerate() {
+        if n == 0 {
+            page.text(2, BOLD, "Changed on disk")?;
+        }
+        page.hanging(4, "- ", PLAIN, &format!("{text}, at {}", at.readable()))?;
+        diff.iter().try_for_each(|diff| page.diff(6, diff))?;
+    }
+    Ok(())
+}
+
+/// What was exposed, and the evidence that has no place in the timeline.
+pub fn grounds(
+    page: &mut Page,
+    evidence: &[Evidence],
+    differences: &[Difference],
+    security: Option<&Exposure>,
+    severity: Option<Severity>,
+) -> io::Result<()> {
+    let heading = format!("Exposed ({})", phrases::security_label(severity));
+    page.list(
+        &heading,
+        RED,
+        &security.map(phrases::exposure).unwrap_or_default(),
+    )?;
+    let untimed = evidence.iter().filter(|step| step.at.is_none());
+    let mut lines: Vec<String> = untimed.map(|step| step.text.clone()).collect();
+    let mut differences = phrases::other_differences(differences, security);
+    differences.retain(|difference| !lines.iter().any(|line| line.contains(difference)));
+    lines.append(&mut differences);
+    page.list("Evidence", PLAIN, &lines)
+}
+
+pub fn timed(evidence: &[Evidence]) -> Vec<(Time, &str)> {
+    let steps = evidence.iter();
+    steps
+        .filter_map(|step| Some((step.at?, step.text.as_str())))
+        .collect()
+}
+
+pub fn remedy(page: &mut Page, remedy: Remedy, command: Option<&str>) -> io::Result<()> {
+    if remedy == Remedy::None {
+        return Ok(());
+    }
+    page.text(2, BOLD, "Remedy")?;
+    let Some(command) = command else {
+        return page.text(4, PLAIN, phrases::remedy(remedy));
+    };
+    page.text(
+        4,
+        PLAIN,
+        &format!("{} As root on the host:", phrases::remedy(remedy)),
+    )?;
+    page.text(6, PLAIN, command)
+}
+
+/// The timed evidence, with the start and the last load where it leaves them out.
+fn timeline(finding: &Finding) -> Vec<(Time, &str)> {
+    let mut steps = timed(&finding.evidence);
+    for (at, text) in [
+        (finding.started_at, "the process started"),
+        (finding.loaded_at, "it last loaded its config"),
+    ] {
+        steps.extend(
+            at.filter(|at| steps.iter().all(|step| step.0 != *at))
+                .map(|at| (at, text)),
+        );
+    }
+    steps
+}
+
+/// The three numbers of the usual manual check.
+pub fn runbook(runbook: &Runbook) -> [String; 3] {
+    let time = |at: Option<Time>| at.map_or("not known".to_owned(), Time::readable);
+    let file = runbook
+        .config_path
+        .as_ref()
+        .map_or(String::new(), |path| format!(" ({path})"));
+    [
+        format!("config mtime: {}{file}", time(runbook.config_mtime)),
+        format!("service start: {}", time(runbook.service_start)),
+        format!(
+            "config dump: {}",
+            runbook.dump.as_deref().unwrap_or("none for this service")
+        ),
+    ]
+}

@@ -1,0 +1,142 @@
+//! `--format hosts`: one name a line, ready for `--limit @FILE`.
+
+use std::collections::HashSet;
+use std::fmt::Write as _;
+use std::io::{self, Write};
+
+use super::names;
+use super::phrases::count;
+use crate::model::{Finding, HostRecord, HostReport, Kind, Record, Scan, Status, Verdict};
+use crate::text::printable;
+
+pub fn write<'a>(out: &mut dyn Write, mut hosts: impl Iterator<Item = &'a str>) -> io::Result<()> {
+    hosts.try_for_each(|host| writeln!(out, "{}", pattern(host)))
+}
+
+pub fn of_scan(scan: &Scan) -> impl Iterator<Item = &str> {
+    let listed = scan.hosts.iter().filter(|host| is_listed(host));
+    listed.map(|host| host.host.as_str())
+}
+
+fn is_stale(host: &HostReport) -> bool {
+    host.status == Status::Stale
+        || host
+            .with_verdict(Verdict::Stale)
+            .any(|f| f.kind != Kind::Library)
+}
+
+fn is_waived(host: &HostReport) -> bool {
+    let stale = || host.with_verdict(Verdict::Stale);
+    let wanted = |f: &Finding| f.waiver.is_none() && f.kind != Kind::Library;
+    let has_config = stale().any(|f| f.kind != Kind::Library);
+    stale().any(|f| f.waiver.is_some())
+        && !stale().any(|f| wanted(f) || (!has_config && f.waiver.is_none()))
+}
+
+/// The list is acted on, and a waiver is somebody's decision to leave a service alone.
+fn is_listed(host: &HostReport) -> bool {
+    is_stale(host) && !is_waived(host)
+}
+
+/// The hosts with a window, open or closed, that is not waived.
+pub fn of_record(record: &Record) -> impl Iterator<Item = &str> {
+    let wanted = record.windows.iter().filter(|window| {
+        window.waiver.is_none() && (window.kind != Kind::Library || record.fail_on.library)
+    });
+    let wanted: HashSet<&str> = wanted.map(|window| &*window.host).collect();
+    let hosts = record.hosts.iter().map(|host| &*host.host);
+    hosts.filter(move |host| wanted.contains(host))
+}
+
+pub fn record_warnings(record: &Record) -> Vec<String> {
+    let listed: HashSet<&str> = of_record(record).collect();
+    let left_out = |why: &str, is: &dyn Fn(&HostRecord) -> bool| {
+        let hosts = record
+            .hosts
+            .iter()
+            .filter(|h| !listed.contains(&*h.host) && is(h));
+        left_out(why, &hosts.map(|host| &*host.host).collect::<Vec<_>>())
+    };
+    let warnings = [
+        left_out("not observed throughout", &|host| {
+            !host.unobserved.is_empty()
+        }),
+        left_out("with only waived or library windows", &|host| {
+            host.windows > 0
+        }),
+        listed.is_empty().then(|| EMPTY.to_owned()),
+    ];
+    warnings.into_iter().flatten().collect()
+}
+
+/// What someone who acts on the list must know of the hosts that it leaves out.
+pub fn scan_warnings(scan: &Scan) -> Vec<String> {
+    let left_out = |why: &str, is: &dyn Fn(&HostReport) -> bool| {
+        let hosts = scan
+            .hosts
+            .iter()
+            .filter(|host| !is_listed(host) && is(host));
+        left_out(
+            why,
+            &hosts.map(|host| host.host.as_str()).collect::<Vec<_>>(),
+        )
+    };
+    let warnings = [
+        left_out("that could not be checked", &HostReport::is_incomplete),
+        left_out("with a failed unit and nothing stale", &|host| {
+            host.status == Status::Failed && !is_stale(host)
+        }),
+        left_out("whose findings are waived", &|host| {
+            is_stale(host) && is_waived(host)
+        }),
+        of_scan(scan).next().is_none().then(|| EMPTY.to_owned()),
+    ];
+    warnings.into_iter().flatten().collect()
+}
+
+const EMPTY: &str =
+    "the host list is empty; Ansible runs on every host when its --limit file is empty";
+
+fn left_out(why: &str, hosts: &[&str]) -> Option<String> {
+    let (number, names) = (count(hosts.len(), "host"), names::list(hosts));
+    (!hosts.is_empty()).then(|| format!("the host list leaves out {number} {why}: {names}"))
+}
+
+/// The name itself, unless a limit would read it as more than a name. Then it is a regular
+/// expression that matches that name alone.
+fn pattern(name: &str) -> String {
+    let is_pattern =
+        name.starts_with(['!', '&', '~', '@', '#']) || name.contains(['*', '?', '[', ',']);
+    if !is_pattern && !name.contains(char::is_whitespace) && printable(name) == name {
+        return name.to_owned();
+    }
+    let mut regex = "~^".to_owned();
+    for c in name.chars() {
+        // Writing to a string cannot fail.
+        let _ = match u32::from(c) {
+            _ if c.is_ascii_alphanumeric() => regex.write_char(c),
+            code @ ..0x100 => write!(regex, "\\x{code:02x}"),
+            code @ ..0x1_0000 => write!(regex, "\\u{code:04x}"),
+            code => write!(regex, "\\U{code:08x}"),
+        };
+    }
+    regex + "$"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_never_becomes_a_wider_pattern() {
+        for name in ["web-1.example.com", "2001:db8::1", "東京"] {
+            assert_eq!(pattern(name), name);
+        }
+        for name in ["!db", "&db", "web*", "a\nall", "a,all", " a", "\u{202e}🦀"] {
+            let line = pattern(name);
+            let regex = regex::Regex::new(line.strip_prefix('~').unwrap()).unwrap();
+            assert!(regex.is_match(name) && !regex.is_match("web1"), "{line}");
+            assert!(line.chars().all(|c| c.is_ascii_graphic() && c != ','));
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! JSON, for every format that is made of it.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+pub fn pretty(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    buffered(out, false, |out| serde_json::to_writer_pretty(out, value))?;
+    writeln!(out)
+}
+
+pub fn line(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    buffered(out, false, |out| serde_json::to_writer(out, value))?;
+    writeln!(out)
+}
+
+fn buffered(
+    out: &mut dyn Write,
+    in_html: bool,
+    write: impl FnOnce(&mut Inert) -> serde_json::Result<()>,
+) -> io::Result<()> {
+    let mut inert = Inert {
+        out,
+        in_html,
+        held: Vec::with_capacity(2048),
+    };
+    write(&mut inert)?;
+    inert.flush()
+}
+
+/// Spells as `\uXXXX` the characters that JSON allows and a terminal or an HTML parser acts on.
+/// They occur only in strings, and serde_json never splits a character over two writes.
+struct Inert<'a> {
+    out: &'a mut dyn Write,
+    in_html: bool,
+    held: Vec<u8>,
+}
+
+impl Write for Inert<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_all(bytes).map(|()| bytes.len())
+    }
+
+    #[inline]
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.held.extend_from_slice(bytes);
+        if self.held.len() > 1 << 16 {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let text = std::str::from_utf8(&self.held).map_err(io::Error::other)?;
+        let in_html = self.in_html;
+        let acts = |c: char| match c {
+            '<' => in_html,
+            '\u{7f}'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => true,
+            _ => false,
+        };
+        let mut from = 0;
+        if !text.is_ascii() || text.contains('\u{7f}') || (in_html && text.contains('<')) {
+            for (at, c) in text.char_indices().filter(|&(_, c)| acts(c)) {
+                self.out.write_all(&self.held[from..at])?;
+                write!(self.out, "\\u{:04x}", u32::from(c))?;
+                from = at + c.len_utf8();
+            }
+        }
+        self.out.write_all(&self.held[from..])?;
+        self.held.clear();
+        Ok(())
+    }
+}

@@ -1,0 +1,106 @@
+//! Many host names in little room.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+
+/// About four lines.
+const ROOM: usize = 360;
+
+/// The names in full if they are few, else folded into ranges, else the first and a count.
+pub fn list(names: &[&str]) -> String {
+    let mut seen = HashSet::new();
+    let names: Vec<&str> = names.iter().copied().filter(|&n| seen.insert(n)).collect();
+    if names.iter().map(|name| name.len() + 2).sum::<usize>() <= ROOM {
+        return names.join(", ");
+    }
+    let (mut text, mut shown) = (String::new(), 0);
+    for (part, count) in fold(&names) {
+        if shown > 0 && text.len() + part.len() > ROOM {
+            return format!("{text} and {} more", names.len() - shown);
+        }
+        if shown > 0 {
+            text += ", ";
+        }
+        text += &part;
+        shown += count;
+    }
+    text
+}
+
+/// Ansible's ranges, such as `web[001:400].example.com`, each with the number of hosts in it.
+fn fold(names: &[&str]) -> Vec<(String, usize)> {
+    let mut families: IndexMap<(&str, &str), Vec<(u64, &str)>> = IndexMap::new();
+    for name in names {
+        match numbered(name) {
+            Some((head, digits, tail, n)) => {
+                families.entry((head, tail)).or_default().push((n, digits));
+            }
+            None => families.entry((name, "")).or_default().push((0, "")),
+        }
+    }
+    let mut parts = Vec::new();
+    for ((head, tail), mut numbers) in families {
+        numbers.sort_by_key(|&(n, digits)| (digits.len(), n));
+        let follows = |a: &(u64, &str), b: &(u64, &str)| {
+            let unpadded = !a.1.starts_with('0') && !b.1.starts_with('0');
+            !a.1.is_empty() && a.0 + 1 == b.0 && (a.1.len() == b.1.len() || unpadded)
+        };
+        for run in numbers.chunk_by(follows) {
+            match run {
+                [first, _, .., last] => {
+                    parts.push((format!("{head}[{}:{}]{tail}", first.1, last.1), run.len()));
+                }
+                _ => parts.extend(run.iter().map(|one| (format!("{head}{}{tail}", one.1), 1))),
+            }
+        }
+    }
+    parts
+}
+
+/// Splits at the last number of the first label, or of the whole name for an address.
+fn numbered(name: &str) -> Option<(&str, &str, &str, u64)> {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let label = name.split('.').next()?;
+    let scope = match label.chars().all(is_digit) || !label.contains(is_digit) {
+        true => name,
+        false => label,
+    };
+    let (front, tail) = name.split_at(scope.rfind(is_digit)? + 1);
+    let (head, digits) = front.split_at(front.trim_end_matches(is_digit).len());
+    Some((head, digits, tail, digits.parse::<u32>().ok()?.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn folded(names: &str) -> String {
+        let parts = fold(&names.split(' ').collect::<Vec<_>>());
+        let parts: Vec<_> = parts.into_iter().map(|(part, _)| part).collect();
+        parts.join(" ")
+    }
+
+    #[test]
+    fn only_unbroken_runs_fold() {
+        assert_eq!(folded("w8 w10 w9 w12 db"), "w[8:10] w12 db");
+        assert_eq!(
+            folded("w01.dc1 w02.dc1 w03.dc1 w04.dc2"),
+            "w[01:03].dc1 w04.dc2"
+        );
+        assert_eq!(folded("10.0.0.1 10.0.0.2 10.0.0.3"), "10.0.0.[1:3]");
+        assert_eq!(folded("w w1 w2"), "w w1 w2");
+        assert_eq!(folded("w8 w9 w010"), "w8 w9 w010");
+    }
+
+    #[test]
+    fn what_does_not_fit_is_counted() {
+        let names: Vec<String> = (0..400).map(|n| format!("host{}", n * 2)).collect();
+        let text = list(&names.iter().map(String::as_str).collect::<Vec<_>>());
+        let shown = text.matches("host").count();
+        assert!(
+            text.ends_with(&format!(" and {} more", 400 - shown)),
+            "{text}"
+        );
+    }
+}

@@ -1,0 +1,231 @@
+//! Text for a terminal: wrapped, aligned, coloured, and with nothing in it that a terminal obeys.
+
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::text::printable;
+
+pub const WIDTH: usize = 100;
+const GAP: usize = 2;
+
+pub type Row = Vec<(Style, String)>;
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// Every text given to a page passes through [`printable`].
+pub struct Page<'a> {
+    out: &'a mut dyn Write,
+    colour: bool,
+    at_break: bool,
+    empty: bool,
+}
+
+impl<'a> Page<'a> {
+    pub fn new(out: &'a mut dyn Write, colour: bool) -> Self {
+        Self {
+            out,
+            colour,
+            at_break: false,
+            empty: true,
+        }
+    }
+
+    /// One blank line before whatever comes next, if anything does.
+    pub fn gap(&mut self) {
+        self.at_break = !self.empty;
+    }
+
+    pub fn heading(&mut self, text: &str) -> io::Result<()> {
+        self.gap();
+        self.text(0, BOLD, text)
+    }
+
+    pub fn text(&mut self, indent: usize, style: Style, text: &str) -> io::Result<()> {
+        self.hanging(indent, "", style, text)
+    }
+
+    /// `lead`, then `text` wrapped so that its lines start in one column.
+    pub fn hanging(
+        &mut self,
+        indent: usize,
+        lead: &str,
+        style: Style,
+        text: &str,
+    ) -> io::Result<()> {
+        let (lead, style) = (printable(lead), self.shown(style));
+        let column = indent + lead.width();
+        let lines = wrap(&printable(text), WIDTH.saturating_sub(column));
+        for (n, line) in lines.iter().enumerate() {
+            match n {
+                0 => self.line(&format!("{:indent$}{lead}{style}{line}{style:#}", ""))?,
+                _ => self.line(&format!("{:column$}{style}{line}{style:#}", ""))?,
+            }
+        }
+        Ok(())
+    }
+
+    /// A unified diff. Its lines are not wrapped, since that would change what they say.
+    pub fn diff(&mut self, indent: usize, diff: &str) -> io::Result<()> {
+        for line in diff.lines() {
+            let style = match line.as_bytes().first() {
+                Some(b'+') => GREEN,
+                Some(b'-') => RED,
+                Some(b'@') => CYAN,
+                _ => PLAIN,
+            };
+            let (line, style) = (printable(line), self.shown(style));
+            self.line(&format!("{:indent$}{style}{line}{style:#}", ""))?;
+        }
+        Ok(())
+    }
+
+    /// One row of `grid`. A cell too wide for its column is written whole, and the row goes on
+    /// below it.
+    pub fn row(&mut self, grid: &Grid, cells: &[(Style, String)]) -> io::Result<()> {
+        let (mut line, mut used) = (String::new(), 0);
+        for (&column, (style, text)) in grid.starts.iter().zip(cells) {
+            if text.is_empty() {
+                continue;
+            }
+            let style = self.shown(*style);
+            for (n, part) in wrap(&printable(text), WIDTH - column).iter().enumerate() {
+                if n > 0 || (used > 0 && used + GAP > column) {
+                    self.line(&std::mem::take(&mut line))?;
+                    used = 0;
+                }
+                line += &format!("{:1$}{style}{part}{style:#}", "", column - used);
+                used = column + part.width();
+            }
+        }
+        self.line(&line)
+    }
+
+    pub fn header(&mut self, grid: &Grid) -> io::Result<()> {
+        let cells: Vec<_> = grid.titles.iter().map(|&t| (DIM, t.to_owned())).collect();
+        self.row(grid, &cells)
+    }
+
+    /// A heading over a list, or nothing if the list is empty.
+    pub fn list(&mut self, heading: &str, style: Style, lines: &[String]) -> io::Result<()> {
+        if !lines.is_empty() {
+            self.text(2, BOLD, heading)?;
+        }
+        lines
+            .iter()
+            .try_for_each(|line| self.hanging(4, "- ", style, line))
+    }
+
+    fn shown(&self, style: Style) -> Style {
+        if self.colour { style } else { PLAIN }
+    }
+
+    fn line(&mut self, line: &str) -> io::Result<()> {
+        if std::mem::take(&mut self.at_break) {
+            writeln!(self.out)?;
+        }
+        self.empty = false;
+        writeln!(self.out, "{line}")
+    }
+}
+
+/// Columns that together fit the page.
+pub struct Grid {
+    titles: &'static [&'static str],
+    starts: Vec<usize>,
+}
+
+impl Grid {
+    /// Where the rows are too wide, the first `names` columns give way, the widest first.
+    pub fn fit(
+        titles: &'static [&'static str],
+        names: usize,
+        rows: impl Iterator<Item = impl AsRef<[(Style, String)]>>,
+    ) -> Self {
+        let mut cells: Vec<Vec<usize>> = titles.iter().map(|t| vec![t.width()]).collect();
+        for row in rows {
+            for (column, (_, text)) in cells.iter_mut().zip(row.as_ref()) {
+                column.push(printable(text).width().max(column[0]));
+            }
+        }
+        for column in &mut cells {
+            column.sort_unstable();
+            column.dedup();
+        }
+        let widest = |column: &Vec<usize>| column.last().copied().unwrap_or(0);
+        while cells.iter().map(|c| widest(c) + GAP).sum::<usize>() > WIDTH + GAP {
+            let yielding = cells.iter_mut().take(names).filter(|c| c.len() > 1);
+            match yielding.max_by_key(|c| widest(c)) {
+                Some(column) => column.pop(),
+                None => break,
+            };
+        }
+        let starts = cells.iter().scan(0, |next, column| {
+            let start = std::mem::replace(next, *next + widest(column) + GAP);
+            Some(start.min(WIDTH.saturating_sub(widest(column))))
+        });
+        Self {
+            titles,
+            starts: starts.collect(),
+        }
+    }
+}
+
+/// Breaks at spaces. Only a word wider than a whole line is split, and nothing is left out.
+pub fn wrap(text: &str, width: usize) -> Vec<String> {
+    let width = width.max(2);
+    if text.width() <= width {
+        return vec![text.to_owned()];
+    }
+    let mut lines = Vec::new();
+    let (mut line, mut used) = (String::new(), 0);
+    for word in text.split(' ').filter(|word| !word.is_empty()) {
+        let wide = word.width();
+        if used > 0 && used + 1 + wide > width {
+            lines.push(std::mem::take(&mut line));
+            used = 0;
+        } else if used > 0 {
+            line.push(' ');
+            used += 1;
+        }
+        if wide <= width {
+            line.push_str(word);
+            used += wide;
+            continue;
+        }
+        for c in word.chars() {
+            // A variation selector has no width of its own, and widens the character before it.
+            let step = c.width().unwrap_or(0).max(usize::from(c == '\u{fe0f}'));
+            if used + step > width {
+                lines.push(std::mem::take(&mut line));
+                used = 0;
+            }
+            line.push(c);
+            used += step;
+        }
+    }
+    lines.push(line);
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wrapping_counts_columns_and_loses_nothing() {
+        assert_eq!(wrap("one two three", 7), ["one two", "three"]);
+        assert_eq!(
+            wrap("a 東京東京東京 b", 5),
+            ["a", "東京", "東京", "東京", "b"]
+        );
+        assert_eq!(wrap("", 5), [""]);
+    }
+}

@@ -1,0 +1,173 @@
+//! The wording that the formats share, so that each says the same of a finding.
+
+use chrono::TimeDelta;
+
+use crate::model::{
+    ChangeKind, Confidence, Difference, Exposure, Finding, Kind, Remedy, Severity, Time, Verdict,
+    Waiver, Waivers, Window, WindowRecord, span_text,
+};
+
+/// `1 host`, `2 hosts`.
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// Whether the finding is something found, as opposed to a clean or unchecked service.
+pub fn is_found(finding: &Finding) -> bool {
+    finding.failed || finding.verdict == Verdict::Stale
+}
+
+/// `failed`, or else the verdict.
+pub fn state(finding: &Finding) -> &'static str {
+    match finding.failed {
+        true => "failed",
+        false => finding.verdict.as_str(),
+    }
+}
+
+/// What is wrong, to follow the name of the service.
+pub fn trouble(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Config => "is not running the config on disk",
+        Kind::Runtime => "runs with settings that were never saved to disk",
+        Kind::Library => "runs code that has been replaced on disk",
+        Kind::Expectation => "does not meet an expectation",
+        Kind::Baseline => "differs from the baseline",
+    }
+}
+
+pub fn change(kind: ChangeKind, path: &str, ctime_only: bool) -> String {
+    match ctime_only {
+        true => format!("{kind} {path} (ctime only: may be just a chmod)"),
+        false => format!("{kind} {path}"),
+    }
+}
+
+/// The files of a window, with how they changed where a scan saw that.
+pub fn changes(record: &WindowRecord) -> Vec<String> {
+    let seen = record
+        .changes
+        .iter()
+        .map(|c| change(c.kind, &c.path, c.ctime_only));
+    let paths = record.window.paths.iter();
+    let others = paths.filter(|&path| record.changes.iter().all(|c| *c.path != **path));
+    seen.chain(others.map(|path| format!("changed {path}")))
+        .collect()
+}
+
+pub const UNSEEN: &str = "No scan saw it open, so nothing says whether it bore on security.";
+pub const IN_GRACE: &str = "within the grace period, so it does not fail the run yet";
+
+pub fn waiver(waiver: &Waiver) -> String {
+    let until = waiver.expires.readable();
+    format!(
+        "waived by {} until {until}: {}",
+        waiver.owner, waiver.reason
+    )
+}
+
+/// The waivers that need somebody's attention.
+pub fn idle_waivers(waivers: &Waivers) -> Vec<String> {
+    let expired = waivers
+        .expired
+        .iter()
+        .map(|w| (w, format!("expired {}", w.expires.readable())));
+    let unused = waivers.unused.iter().map(|w| (w, "unused".to_owned()));
+    let line =
+        |(w, why): (&Waiver, String)| format!("{why}: {} ({}: {})", w.scope(), w.owner, w.reason);
+    expired.chain(unused).map(line).collect()
+}
+
+/// At most `most` lines, the last of which counts those left out.
+pub fn capped(mut lines: Vec<String>, most: usize, noun: &str) -> Vec<String> {
+    if lines.len() > most {
+        let more = lines.split_off(most - 1).len();
+        lines.push(format!("and {}", count(more, &format!("more {noun}"))));
+    }
+    lines
+}
+
+/// What a security finding left exposed, and that its content is unknown if so.
+pub fn exposure(exposure: &Exposure) -> Vec<String> {
+    let mut lines = exposure.exposed.clone();
+    if !exposure.content_known {
+        lines.push("which lines changed is not known".to_owned());
+    }
+    lines
+}
+
+/// The differences that the exposure does not already state.
+pub fn other_differences(differences: &[Difference], security: Option<&Exposure>) -> Vec<String> {
+    let stated = |text: &String| security.is_some_and(|s| s.exposed.contains(text));
+    let all = differences.iter().map(ToString::to_string);
+    all.filter(|text| !stated(text)).collect()
+}
+
+pub fn security_label(severity: Option<Severity>) -> String {
+    severity.map_or("security".to_owned(), |s| format!("security, {s}"))
+}
+
+pub fn confidence(confidence: Confidence) -> &'static str {
+    match confidence {
+        Confidence::Confirmed => "confirmed by behaviour, a log or recorded content",
+        Confidence::Inferred => "inferred from times alone",
+    }
+}
+
+pub fn remedy(remedy: Remedy) -> &'static str {
+    match remedy {
+        Remedy::None => "Nothing needs doing.",
+        Remedy::Reload => "Reload the service.",
+        Remedy::Restart => "Restart the service.",
+        Remedy::Manual => "A plain reload or restart will not mend it.",
+        Remedy::FixConfig => "Fix the config first: what is on disk would not load.",
+    }
+}
+
+/// `at X`, or `between X and Y` where the bounds differ.
+pub fn moment(earliest: Time, latest: Time) -> String {
+    let (earliest, latest) = (earliest.readable(), latest.readable());
+    match earliest == latest {
+        true => format!("at {latest}"),
+        false => format!("between {earliest} and {latest}"),
+    }
+}
+
+/// The whole of a window in two sentences. `seen` is the last time that it was seen open.
+pub fn window(window: &Window, seen: Time, least: TimeDelta, most: TimeDelta) -> String {
+    let began = moment(window.earliest_start, window.start);
+    let (least, most) = (span_text(least), span_text(most));
+    let length = match (least == most, window.end) {
+        (true, Some(_)) => least,
+        (true, None) => format!("at least {least}"),
+        (false, _) => format!("at least {least}, at most {most}"),
+    };
+    let Some(end) = window.end else {
+        return format!(
+            "Began {began}. Still open at {}, after {length}.",
+            seen.readable()
+        );
+    };
+    let ended = moment(window.earliest_end.unwrap_or(end), end);
+    let by = window
+        .ended_by
+        .map_or(String::new(), |by| format!(" ({by})"));
+    format!("Began {began}. Ended {ended}{by}, after {length}.")
+}
+
+pub fn recorded_window(record: &WindowRecord) -> String {
+    let seen = record.last_seen.unwrap_or(record.window.start);
+    window(&record.window, seen, record.at_least(), record.at_most())
+}
+
+/// What a window amounts to, to follow the name of the service.
+pub fn window_trouble(record: &WindowRecord) -> &'static str {
+    match record.kind {
+        kind if record.is_open() => trouble(kind),
+        Kind::Config => "was not running the config on disk",
+        Kind::Runtime => "ran with settings that were not saved to disk",
+        Kind::Library => "ran code that had been replaced on disk",
+        Kind::Expectation => "did not meet an expectation",
+        Kind::Baseline => "differed from the baseline",
+    }
+}

@@ -1,0 +1,140 @@
+//! The default format: what was found, the totals, what could not be checked, and what to run next.
+
+mod found;
+mod record;
+mod remarks;
+
+use std::io;
+
+use super::page::{BOLD, GREEN, PLAIN, Page, WIDTH, YELLOW};
+use super::phrases::{self, count, is_found};
+use super::{Options, explain, hosts, totals};
+use crate::model::{Finding, HostReport, Scan, Waivers, span_text};
+
+pub use record::{NOTHING_OBSERVED, caveats, write as record};
+
+/// More hosts than this that share a change become one row.
+const MOST_ROWS: usize = 8;
+/// Of one sort, such as changed files, for one row.
+const MOST_LINES: usize = 4;
+
+pub fn scan(page: &mut Page, scan: &Scan, options: &Options) -> io::Result<()> {
+    found::write(page, scan)?;
+    if options.explain {
+        explain::write(page, scan)?;
+    }
+    summary(page, scan)?;
+    remarks::write(page, scan)?;
+    waivers(page, &scan.sweep.waivers)?;
+    next(page, scan, options)
+}
+
+fn waivers(page: &mut Page, waivers: &Waivers) -> io::Result<()> {
+    let lines = phrases::idle_waivers(waivers);
+    if !lines.is_empty() {
+        page.heading("Waivers to renew or remove")?;
+    }
+    lines
+        .iter()
+        .try_for_each(|line| page.hanging(2, "- ", YELLOW, line))
+}
+
+fn findings(scan: &Scan) -> impl Iterator<Item = (&HostReport, &Finding)> {
+    let hosts = scan.hosts.iter();
+    hosts.flat_map(|host| host.services.iter().map(move |finding| (host, finding)))
+}
+
+fn summary(page: &mut Page, scan: &Scan) -> io::Result<()> {
+    let sweep = &scan.sweep;
+    page.gap();
+    if !findings(scan).any(|(_, finding)| is_found(finding)) {
+        let incomplete = scan.hosts.iter().any(HostReport::is_incomplete);
+        let (style, text) = match (findings(scan).next().is_some(), incomplete) {
+            (true, false) => (GREEN, "Nothing is stale."),
+            (true, true) => (
+                YELLOW,
+                "Nothing stale was found, but not everything could be checked.",
+            ),
+            (false, true) => (YELLOW, "Nothing could be checked."),
+            (false, false) => (YELLOW, "No service was found that the probes know."),
+        };
+        page.text(0, style.bold(), text)?;
+    }
+    page.text(0, BOLD, &totals::hosts(scan))?;
+    if findings(scan).next().is_some() {
+        page.text(0, BOLD, &totals::services(scan))?;
+    }
+    let waived = findings(scan).filter(|(_, f)| f.waiver.is_some()).count();
+    if waived > 0 {
+        page.text(0, PLAIN, &format!("{} waived", count(waived, "finding")))?;
+    }
+    let closed: usize = findings(scan).map(|(_, f)| f.closed_windows.len()).sum();
+    if closed > 0 {
+        let text = format!("{} already closed", count(closed, "earlier window"));
+        page.text(0, PLAIN, &text)?;
+    }
+    let (at, took) = (
+        sweep.started_at.readable(),
+        sweep.finished_at - sweep.started_at,
+    );
+    match sweep.replayed {
+        true => page.text(
+            0,
+            PLAIN,
+            "Replayed from a recording; no host was contacted.",
+        )?,
+        false => page.text(
+            0,
+            PLAIN,
+            &format!("Scanned at {at} in {}.", span_text(took)),
+        )?,
+    }
+    if sweep.interrupted {
+        let text = "The scan was interrupted. Hosts that had not finished are unknown.";
+        page.text(0, YELLOW, text)?;
+    }
+    Ok(())
+}
+
+fn next(page: &mut Page, scan: &Scan, options: &Options) -> io::Result<()> {
+    let gaps = findings(scan).flat_map(|(_, finding)| &finding.gaps);
+    let mut gaps = gaps.chain(scan.hosts.iter().flat_map(|host| &host.gaps));
+    let has_story = |f: &Finding| is_found(f) || !f.closed_windows.is_empty();
+    let steps = [
+        (
+            gaps.any(|gap| gap.needs_privilege),
+            "Some of this can be read only as root. To check it too",
+            "-b",
+        ),
+        (
+            !options.explain && findings(scan).any(|(_, finding)| has_story(finding)),
+            "To see the timeline and the evidence",
+            "--explain",
+        ),
+        (
+            !scan.sweep.inventory.is_empty() && hosts::of_scan(scan).next().is_some(),
+            "To list the stale hosts for ansible-playbook --limit @stale-config-hosts.txt",
+            "--output hosts=stale-config-hosts.txt",
+        ),
+    ];
+    page.gap();
+    for (_, purpose, flag) in steps.iter().filter(|step| step.0) {
+        next_step(page, options, purpose, flag)?;
+    }
+    Ok(())
+}
+
+/// Spells out the command where it fits on a line, so that it can be pasted.
+fn next_step(page: &mut Page, options: &Options, purpose: &str, flag: &str) -> io::Result<()> {
+    let command = options.command.as_ref().map(|c| format!("{c} {flag}"));
+    match command.filter(|command| command.len() + 2 <= WIDTH) {
+        Some(command) => {
+            page.text(0, PLAIN, &format!("{purpose}:"))?;
+            page.text(2, BOLD, &command)
+        }
+        None => {
+            page.text(0, PLAIN, &format!("{purpose}, run it again with:"))?;
+            page.text(2, BOLD, flag)
+        }
+    }
+}

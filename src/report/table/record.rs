@@ -1,0 +1,272 @@
+//! The table of `confgap report`: the incidents, and how well the fleet was observed.
+
+use std::io;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::remarks::who;
+use super::{MOST_LINES, MOST_ROWS, next_step, waivers};
+use crate::model::{Confidence, Incident, Period, Record, Time, WindowRecord, span_text};
+use crate::report::page::{BOLD, CYAN, Grid, PLAIN, Page, RED, Row, YELLOW};
+use crate::report::phrases::{self, capped, count};
+use crate::report::{Options, names, story, totals};
+
+const TITLES: &[&str] = &["  HOST", "FROM", "UNTIL", "AT LEAST", "AT MOST", "ENDED BY"];
+/// Of the sorts of stretch that nobody observed.
+const MOST_CAVEATS: usize = 12;
+
+pub const NOTHING_OBSERVED: &str =
+    "Nothing was observed in this period, so nothing is known of it.";
+
+pub fn write(page: &mut Page, record: &Record, options: &Options) -> io::Result<()> {
+    page.text(
+        0,
+        PLAIN,
+        &format!("Windows {}", totals::period(record.period)),
+    )?;
+    page.text(0, PLAIN, &format!("Read from {}", record.source))?;
+    let grid = grid(record);
+    let (open, closed): (Vec<_>, Vec<_>) = record.incidents.iter().partition(|i| i.open > 0);
+    for incident in open.into_iter().chain(closed) {
+        self::incident(page, &grid, record, incident)?;
+    }
+    if options.explain {
+        story::windows(page, record)?;
+    }
+    failed(page, record)?;
+    summary(page, record)?;
+    caveats(page, record)?;
+    page.gap();
+    if !options.explain && !record.windows.is_empty() {
+        next_step(
+            page,
+            options,
+            "To see the evidence and the diffs",
+            "--explain",
+        )?;
+    }
+    Ok(())
+}
+
+fn grid(record: &Record) -> Grid {
+    let time = Time::default().readable();
+    let hosts = record.hosts.iter().filter(|host| host.windows > 0);
+    let names = hosts.map(|host| host.host.to_string());
+    let names = names.chain([count(record.hosts.len(), "host")]);
+    let widest = [time.as_str(), &time, "100d 10h", "100d 10h", "host-rebuilt"];
+    let rows = names.map(|name| vec![(PLAIN, format!("  {name}"))]);
+    let widest: Row = std::iter::once("")
+        .chain(widest)
+        .map(|text| (PLAIN, text.to_owned()))
+        .collect();
+    Grid::fit(TITLES, 1, rows.chain([widest]))
+}
+
+fn incident(page: &mut Page, grid: &Grid, record: &Record, incident: &Incident) -> io::Result<()> {
+    let windows: Vec<&WindowRecord> = record.windows_of(incident).collect();
+    let Some(first) = windows.first() else {
+        return Ok(());
+    };
+    let confirmed = windows
+        .iter()
+        .filter(|w| w.confidence == Confidence::Confirmed)
+        .count();
+    let confidence = match confirmed {
+        0 => "inferred".to_owned(),
+        n if n == windows.len() => "confirmed".to_owned(),
+        n => format!("confirmed on {n}"),
+    };
+    let trouble = phrases::window_trouble(windows.iter().find(|w| w.is_open()).unwrap_or(first));
+    let (service, hosts) = (&incident.service, count(windows.len(), "host"));
+    page.heading(&format!(
+        "{service} {trouble} on {hosts} ({confidence}; incident {})",
+        incident.id
+    ))?;
+    details(page, &windows)?;
+    page.header(grid)?;
+    if windows.len() <= MOST_ROWS {
+        return windows
+            .chunks(1)
+            .try_for_each(|one| page.row(grid, &row(&one[0].host, one)));
+    }
+    let mut alike: IndexMap<_, Vec<&WindowRecord>> = IndexMap::new();
+    for window in windows {
+        let fate = (window.window.end.is_some(), window.window.ended_by);
+        alike.entry(fate).or_default().push(window);
+    }
+    alike.sort_keys();
+    for windows in alike.values() {
+        if let [one] = windows[..] {
+            page.row(grid, &row(&one.host, windows))?;
+            continue;
+        }
+        page.row(grid, &row(&count(windows.len(), "host"), windows))?;
+        let hosts: Vec<&str> = windows.iter().map(|window| &*window.host).collect();
+        page.text(4, PLAIN, &names::list(&hosts))?;
+    }
+    Ok(())
+}
+
+fn details(page: &mut Page, windows: &[&WindowRecord]) -> io::Result<()> {
+    let mut list = |style, noun, lines: &dyn Fn(&WindowRecord) -> Vec<String>| {
+        let lines: IndexSet<String> = windows.iter().flat_map(|window| lines(window)).collect();
+        let lines = capped(lines.into_iter().collect(), MOST_LINES, noun);
+        lines
+            .iter()
+            .try_for_each(|line| page.hanging(2, "- ", style, line))
+    };
+    list(PLAIN, "file", &phrases::changes)?;
+    list(RED, "exposure", &|window| {
+        let lines = window
+            .security
+            .iter()
+            .flat_map(|exposure| phrases::exposure(exposure));
+        lines
+            .map(|line| format!("{}: {line}", phrases::security_label(window.severity)))
+            .collect()
+    })?;
+    list(PLAIN, "difference", &|window| {
+        phrases::other_differences(&window.differences, window.security.as_deref())
+    })?;
+    let mut excused: IndexMap<String, Vec<&str>> = IndexMap::new();
+    for window in windows {
+        let waiver = window.waiver.as_deref().map(phrases::waiver);
+        for why in waiver
+            .into_iter()
+            .chain(window.in_grace.then(|| phrases::IN_GRACE.to_owned()))
+        {
+            excused.entry(why).or_default().push(&window.host);
+        }
+    }
+    for (why, hosts) in excused {
+        page.hanging(2, "- ", CYAN, &format!("{}: {why}", names::list(&hosts)))?;
+    }
+    Ok(())
+}
+
+/// For several windows: from the first start to the last end, and the shortest and longest of them.
+fn row(name: &str, windows: &[&WindowRecord]) -> Row {
+    let each = || windows.iter();
+    let time = |at: Option<Time>| at.map(Time::readable);
+    let until = time(each().filter_map(|w| w.window.end).max());
+    let ending = each().find_map(|w| w.window.ended_by);
+    vec![
+        (BOLD, format!("  {name}")),
+        (
+            PLAIN,
+            time(each().map(|w| w.window.start).min()).unwrap_or_default(),
+        ),
+        until.map_or((RED, "still open".to_owned()), |until| (PLAIN, until)),
+        (
+            PLAIN,
+            each()
+                .map(|w| w.at_least())
+                .min()
+                .map(span_text)
+                .unwrap_or_default(),
+        ),
+        (
+            PLAIN,
+            each()
+                .map(|w| w.at_most())
+                .max()
+                .map(span_text)
+                .unwrap_or_default(),
+        ),
+        (
+            PLAIN,
+            ending.map(|ending| ending.to_string()).unwrap_or_default(),
+        ),
+    ]
+}
+
+fn failed(page: &mut Page, record: &Record) -> io::Result<()> {
+    let mut alike: IndexMap<&str, Vec<&str>> = IndexMap::new();
+    for host in &record.hosts {
+        for service in &host.failed {
+            alike.entry(service).or_default().push(&host.host);
+        }
+    }
+    if !alike.is_empty() {
+        page.heading("Failed when last scanned")?;
+    }
+    for (service, hosts) in alike {
+        page.hanging(2, "- ", RED, &format!("{service} on {}", who(&hosts)))?;
+    }
+    Ok(())
+}
+
+fn summary(page: &mut Page, record: &Record) -> io::Result<()> {
+    page.gap();
+    match record.is_empty() {
+        true => page.text(0, YELLOW.bold(), NOTHING_OBSERVED)?,
+        false => page.text(0, BOLD, &totals::windows(record))?,
+    }
+    page.text(0, BOLD, &totals::coverage(record))?;
+    if let Some(last) = record.sweeps.last() {
+        let (scans, at) = (
+            count(record.sweeps.len(), "scan"),
+            last.started_at.readable(),
+        );
+        page.text(
+            0,
+            PLAIN,
+            &format!("{scans}, the last at {at} by {}", last.operator),
+        )?;
+    }
+    totals::selection(record)
+        .iter()
+        .try_for_each(|line| page.text(0, PLAIN, line))
+}
+
+/// What nobody observed, idle waivers, and the record's notes.
+pub fn caveats(page: &mut Page, record: &Record) -> io::Result<()> {
+    let mut alike: IndexMap<_, (Vec<&str>, Period, IndexSet<Time>)> = IndexMap::new();
+    for host in &record.hosts {
+        for stretch in &host.unobserved {
+            let (from, to) = (stretch.from, stretch.to);
+            let (hosts, period, starts) = alike
+                .entry((!stretch.ongoing, &stretch.probe, &stretch.reason))
+                .or_insert((Vec::new(), Period { from, to }, IndexSet::new()));
+            if hosts.last() != Some(&&*host.host) {
+                hosts.push(&host.host);
+            }
+            starts.insert(from);
+            (period.from, period.to) = (period.from.min(from), period.to.max(to));
+        }
+    }
+    alike.sort_by(|a, _, b, _| a.0.cmp(&b.0));
+    if !alike.is_empty() {
+        page.heading("Not observed")?;
+    }
+    for ((over, probe, reason), (hosts, period, starts)) in alike.iter().take(MOST_CAVEATS) {
+        let probe = probe
+            .as_ref()
+            .map_or(String::new(), |probe| format!(" ({probe})"));
+        page.text(2, BOLD, &format!("{}{probe}", who(hosts)))?;
+        let at_times = if starts.len() > 1 { "at times " } else { "" };
+        let still = if *over { "" } else { ", when the period ends" };
+        page.hanging(
+            4,
+            "when:  ",
+            PLAIN,
+            &format!("{at_times}{}{still}", totals::period(*period)),
+        )?;
+        page.hanging(4, "cause: ", YELLOW, reason)?;
+    }
+    if let Some(more @ 1..) = alike.len().checked_sub(MOST_CAVEATS) {
+        let text = format!(
+            "and {}; --format csv lists every stretch",
+            count(more, "more cause")
+        );
+        page.text(2, PLAIN, &text)?;
+    }
+    waivers(page, &record.waivers)?;
+    if !record.notes.is_empty() {
+        page.heading("Notes")?;
+    }
+    record
+        .notes
+        .iter()
+        .try_for_each(|note| page.hanging(2, "- ", PLAIN, note))
+}

@@ -1,0 +1,180 @@
+//! What could not be checked, warnings and notes, each said once for all the hosts it concerns.
+
+use std::io;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::findings;
+use crate::model::{Failure, Gap, Scan, Stage, Verdict};
+use crate::report::names;
+use crate::report::page::{BOLD, PLAIN, Page, YELLOW};
+use crate::report::phrases::count;
+
+/// Of one setting, among hosts that fail alike.
+const MOST_VALUES: usize = 3;
+
+pub fn write(page: &mut Page, scan: &Scan) -> io::Result<()> {
+    let (skipped, failures): (Vec<_>, Vec<_>) = failures(scan)
+        .into_iter()
+        .partition(|group| group[0].1.stage == Stage::Skipped);
+    let gaps = gaps(scan);
+    if !failures.is_empty() || !gaps.is_empty() {
+        page.heading("Could not be checked")?;
+    }
+    failures.iter().try_for_each(|group| failure(page, group))?;
+    for ((reason, hint), places) in &gaps {
+        places.write(page)?;
+        page.hanging(4, "cause: ", YELLOW, reason)?;
+        hint.iter()
+            .try_for_each(|hint| page.hanging(4, "fix:   ", PLAIN, hint))?;
+    }
+
+    let mut warnings = Remarks::new();
+    let mut notes = Remarks::new();
+    for (host, finding) in findings(scan) {
+        for warning in &finding.warnings {
+            warnings
+                .entry(warning)
+                .or_default()
+                .add(&host.host, Some(finding.label()));
+        }
+        if finding.verdict == Verdict::NotRunning && !finding.failed {
+            let stopped = notes.entry("installed and not running").or_default();
+            stopped.add(&host.host, Some(finding.label()));
+        }
+    }
+    for host in &scan.hosts {
+        for note in &host.notes {
+            notes.entry(note).or_default().add(&host.host, None);
+        }
+    }
+    for (host, failure) in skipped.iter().flatten() {
+        notes
+            .entry(&failure.message)
+            .or_default()
+            .add(host, Some("skipped".to_owned()));
+    }
+    for (heading, remarks) in [("Warnings", warnings), ("Notes", notes)] {
+        if !remarks.is_empty() {
+            page.heading(heading)?;
+        }
+        for (text, places) in remarks {
+            places.write(page)?;
+            page.text(4, PLAIN, text)?;
+        }
+    }
+    Ok(())
+}
+
+type Remarks<'a> = IndexMap<&'a str, Places<'a>>;
+
+/// The hosts that a remark concerns, and on each the services.
+#[derive(Default)]
+struct Places<'a>(IndexMap<&'a str, IndexSet<String>>);
+
+impl<'a> Places<'a> {
+    fn add(&mut self, host: &'a str, service: Option<String>) {
+        self.0.entry(host).or_default().extend(service);
+    }
+
+    fn write(&self, page: &mut Page) -> io::Result<()> {
+        let mut alike: IndexMap<Vec<&str>, Vec<&str>> = IndexMap::new();
+        for (host, services) in &self.0 {
+            let services = services.iter().map(String::as_str).collect();
+            alike.entry(services).or_default().push(host);
+        }
+        for (services, hosts) in alike {
+            let text = match services.is_empty() {
+                true => who(&hosts),
+                false => format!("{} ({})", who(&hosts), names::list(&services)),
+            };
+            page.text(2, BOLD, &text)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn who(hosts: &[&str]) -> String {
+    match hosts.len() {
+        ..=3 => names::list(hosts),
+        n => format!("{}: {}", count(n, "host"), names::list(hosts)),
+    }
+}
+
+fn failures(scan: &Scan) -> Vec<Vec<(&str, &Failure)>> {
+    let mut alike: IndexMap<_, Vec<_>> = IndexMap::new();
+    for host in &scan.hosts {
+        if let Some(failure) = &host.error {
+            let group = alike.entry((failure.stage, &failure.message)).or_default();
+            group.push((host.host.as_str(), failure));
+        }
+    }
+    alike.sort_by(|a, _, b, _| a.0.cmp(&b.0));
+    alike.into_values().collect()
+}
+
+fn failure(page: &mut Page, group: &[(&str, &Failure)]) -> io::Result<()> {
+    let (hosts, failures): (Vec<&str>, Vec<&Failure>) = group.iter().copied().unzip();
+    page.text(2, BOLD, &who(&hosts))?;
+    page.hanging(4, "stage: ", PLAIN, &failures[0].stage.to_string())?;
+    page.hanging(4, "cause: ", YELLOW, &failures[0].message)?;
+    let hints: IndexSet<&String> = failures.iter().filter_map(|f| f.hint.as_ref()).collect();
+    for hint in hints.iter().take(MOST_VALUES) {
+        page.hanging(4, "fix:   ", PLAIN, hint)?;
+    }
+    if hints.len() > MOST_VALUES {
+        page.text(11, PLAIN, "and so on; --format json has each host's")?;
+    }
+    let mut used: IndexMap<&str, (IndexSet<&str>, IndexSet<&str>)> = IndexMap::new();
+    for setting in failures.iter().flat_map(|failure| &failure.settings) {
+        let (values, origins) = used.entry(&setting.name).or_default();
+        values.insert(&setting.value);
+        origins.insert(&setting.origin);
+    }
+    for (n, (name, (values, origins))) in used.iter().enumerate() {
+        let text = format!("{name} {} ({})", some(values), some(origins));
+        page.hanging(4, if n == 0 { "used:  " } else { "       " }, PLAIN, &text)?;
+    }
+    Ok(())
+}
+
+fn some(values: &IndexSet<&str>) -> String {
+    let shown: Vec<&str> = values.iter().copied().take(MOST_VALUES).collect();
+    match values.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// By reason and fix. Missing privilege gets its one hint at the end of the page.
+fn gaps(scan: &Scan) -> IndexMap<(&str, Option<&str>), Places<'_>> {
+    fn key(gap: &Gap) -> (&str, Option<&str>) {
+        (
+            &gap.reason,
+            gap.hint.as_deref().filter(|_| !gap.needs_privilege),
+        )
+    }
+    let mut alike: IndexMap<_, Places> = IndexMap::new();
+    for host in &scan.hosts {
+        for gap in &host.gaps {
+            alike.entry(key(gap)).or_default().add(&host.host, None);
+        }
+        for finding in &host.services {
+            let mut keys: Vec<_> = finding.gaps.iter().map(key).collect();
+            if keys.is_empty() && finding.verdict == Verdict::Unknown {
+                let last = finding.evidence.last();
+                keys.push((
+                    last.map_or("no verdict was reached", |step| &step.text),
+                    None,
+                ));
+            }
+            for key in keys {
+                alike
+                    .entry(key)
+                    .or_default()
+                    .add(&host.host, Some(finding.label()));
+            }
+        }
+    }
+    alike
+}

@@ -1,0 +1,98 @@
+//! A scan or a record in numbers.
+
+use chrono::TimeDelta;
+
+use super::phrases::{count, state};
+use crate::model::{HostRecord, Kind, Period, Record, Scan, Status, Verdict, span_text};
+
+/// `40 hosts: 2 stale, 38 in-sync`.
+pub fn hosts(scan: &Scan) -> String {
+    let of = |status: Status| scan.hosts.iter().filter(|h| h.status == status).count();
+    let parts = Status::ALL.iter().map(|&s| (s.as_str(), of(s)));
+    sentence(count(scan.hosts.len(), "host"), parts)
+}
+
+/// `90 services: 2 stale, 88 in-sync`. Checks of libraries are not services of their own.
+pub fn services(scan: &Scan) -> String {
+    let all = || {
+        let findings = scan.hosts.iter().flat_map(|host| &host.services);
+        findings.filter(|finding| finding.kind != Kind::Library)
+    };
+    let states = std::iter::once("failed").chain(Verdict::ALL.iter().map(|v| v.as_str()));
+    let parts = states.map(|word| (word, all().filter(|f| state(f) == word).count()));
+    sentence(count(all().count(), "service"), parts)
+}
+
+/// `12 windows in 2 incidents: 3 open, 9 closed`.
+pub fn windows(record: &Record) -> String {
+    let all = record.windows.len();
+    let open = record
+        .windows
+        .iter()
+        .filter(|window| window.is_open())
+        .count();
+    let total = match all {
+        0 => "No window".to_owned(),
+        _ => format!(
+            "{} in {}",
+            count(all, "window"),
+            count(record.incidents.len(), "incident")
+        ),
+    };
+    sentence(total, [("open", open), ("closed", all - open)].into_iter())
+}
+
+/// `40 hosts: 3 with windows, 36 clean, 1 not observed throughout`. A host may count twice.
+pub fn coverage(record: &Record) -> String {
+    let of = |is: fn(&HostRecord) -> bool| record.hosts.iter().filter(|host| is(host)).count();
+    let parts = [
+        ("with windows", of(|host| host.windows > 0)),
+        ("with a failed unit", of(|host| !host.failed.is_empty())),
+        ("clean when observed", of(|host| host.clean)),
+        (
+            "not observed throughout",
+            of(|host| !host.unobserved.is_empty()),
+        ),
+        ("retired", of(|host| host.retired_at.is_some())),
+    ];
+    sentence(count(record.hosts.len(), "host"), parts.into_iter())
+}
+
+/// What the reader's selection left out, a sentence each.
+pub fn selection(record: &Record) -> Vec<String> {
+    let selection = &record.selection;
+    let seconds = u32::try_from(selection.min_duration_seconds).unwrap_or(u32::MAX);
+    let shortest = span_text(TimeDelta::seconds(seconds.into()));
+    let short = record.short_windows;
+    let sentences = [
+        selection
+            .limit
+            .as_ref()
+            .map(|limit| format!("Only hosts that match {limit}.")),
+        selection
+            .security_only
+            .then(|| "Only security findings.".to_owned()),
+        selection.open_only.then(|| "Only open windows.".to_owned()),
+        (short > 0)
+            .then(|| format!("Closed windows under {shortest}, counted and not listed: {short}.")),
+    ];
+    sentences.into_iter().flatten().collect()
+}
+
+/// `from X to Y`, or `at X`.
+pub fn period(period: Period) -> String {
+    let (from, to) = (period.from.readable(), period.to.readable());
+    match from == to {
+        true => format!("at {to}"),
+        false => format!("from {from} to {to}"),
+    }
+}
+
+fn sentence(total: String, parts: impl Iterator<Item = (&'static str, usize)>) -> String {
+    let parts = parts.filter(|&(_, n)| n > 0);
+    let parts: Vec<String> = parts.map(|(word, n)| format!("{n} {word}")).collect();
+    match parts.is_empty() {
+        true => total,
+        false => format!("{total}: {}", parts.join(", ")),
+    }
+}
