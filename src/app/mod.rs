@@ -1,1 +1,3 @@
 //! One file per job, each composed from the other modules.
+
+pub mod inventory;

@@ -3,6 +3,8 @@
 mod config;
 pub mod connection_args;
 mod exit;
+mod inventory;
+pub mod inventory_args;
 pub mod output_args;
 pub mod policy_args;
 
@@ -30,12 +32,15 @@ pub struct Cli {
 enum Command {
     /// Print a commented confgap.yml, or check yours
     Config(config::Config),
+    /// Show the hosts, groups and variables that a scan would use
+    Inventory(inventory::ShowInventory),
 }
 
 impl Command {
     fn run(self) -> Result<Exit> {
         match self {
             Self::Config(command) => command.run(),
+            Self::Inventory(command) => command.run(),
         }
     }
 }

@@ -25,14 +25,14 @@ impl From<Error> for Failure {
     }
 }
 
-pub fn document(text: &str) -> Result<Node> {
+pub fn document(text: &str) -> Result<(Node, Vec<Node>)> {
     let mut text = Cow::Borrowed(text);
     let mut shifts = Shifts::new();
     let mut first_complaint = None;
     let mut read = 0;
     loop {
         let error = match Composer::new(&text, &shifts).stream() {
-            Ok(node) => return Ok(node),
+            Ok(read) => return Ok(read),
             Err(Failure::Meaning(error)) => return Err(error),
             Err(Failure::Syntax(error)) => error,
         };
@@ -67,6 +67,7 @@ struct Composer<'a> {
     parser: Parser<'a, StrInput<'a>>,
     shifts: &'a Shifts,
     anchors: HashMap<usize, Anchored>,
+    duplicates: Vec<Node>,
     /// The size of the document so far, with aliases expanded.
     size: usize,
     /// The part of `size` that aliases added.
@@ -81,6 +82,7 @@ impl<'a> Composer<'a> {
             parser: Parser::new_from_str(text),
             shifts,
             anchors: HashMap::new(),
+            duplicates: Vec::new(),
             size: 0,
             aliased: 0,
             deepest: 0,
@@ -94,7 +96,7 @@ impl<'a> Composer<'a> {
         }
     }
 
-    fn stream(mut self) -> Result<Node, Failure> {
+    fn stream(mut self) -> Result<(Node, Vec<Node>), Failure> {
         let mut root = None;
         loop {
             match self.next()? {
@@ -110,12 +112,13 @@ impl<'a> Composer<'a> {
                 (event, span) => root = Some(self.node(event, span, 0)?),
             }
         }
-        Ok(root.unwrap_or(Node {
+        let root = root.unwrap_or(Node {
             line: 1,
             column: 1,
             tag: None,
             kind: Kind::Null,
-        }))
+        });
+        Ok((root, self.duplicates))
     }
 
     fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Node, Failure> {
@@ -232,21 +235,23 @@ impl<'a> Composer<'a> {
                 merged.extend_from_slice(entries);
             }
         }
-        if !merged.is_empty() {
-            own.splice(..0, merged);
+        let own = without_duplicates(own, &mut self.duplicates);
+        if merged.is_empty() {
+            return Ok(own.into());
         }
-        Ok(without_duplicates(own))
+        merged.extend(own);
+        Ok(without_duplicates(merged, &mut Vec::new()).into())
     }
 }
 
 /// Of equal keys, the last entry takes the place of the first.
-fn without_duplicates(entries: Vec<(Node, Node)>) -> Arc<[(Node, Node)]> {
+fn without_duplicates(entries: Vec<(Node, Node)>, repeated: &mut Vec<Node>) -> Vec<(Node, Node)> {
     let repeats = |index: usize| {
         let (earlier, key) = (&entries[..index], &entries[index].0);
         earlier.iter().any(|(other, _)| other.kind == key.kind)
     };
     if entries.len() <= 16 && !(1..entries.len()).any(repeats) {
-        return entries.into();
+        return entries;
     }
     let mut places = HashMap::with_capacity(entries.len());
     let mut unique = Vec::with_capacity(entries.len());
@@ -256,14 +261,17 @@ fn without_duplicates(entries: Vec<(Node, Node)>) -> Arc<[(Node, Node)]> {
             other => (false, format!("{other:?}").into()),
         };
         match places.entry(identity) {
-            Entry::Occupied(place) => unique[*place.get()] = entry,
+            Entry::Occupied(place) => {
+                repeated.push(entry.0.clone());
+                unique[*place.get()] = entry;
+            }
             Entry::Vacant(place) => {
                 place.insert(unique.len());
                 unique.push(entry);
             }
         }
     }
-    unique.into()
+    unique
 }
 
 /// Puts one of Ansible's tags on `node`, or returns the name of a standard one.

@@ -50,6 +50,11 @@ pub enum Kind {
 /// Reads the one document in `text`; an empty text is a null. An error names its line, and the
 /// caller adds the file.
 pub fn load(text: &str) -> Result<Node> {
+    load_with_duplicates(text).map(|(root, _)| root)
+}
+
+/// Also returns each key that repeats an earlier one of its mapping.
+pub fn load_with_duplicates(text: &str) -> Result<(Node, Vec<Node>)> {
     compose::document(text.strip_prefix('\u{feff}').unwrap_or(text))
 }
 

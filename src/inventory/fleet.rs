@@ -1,0 +1,254 @@
+//! From the command line's request to the hosts that it selects.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use super::config::{self, Settings};
+use super::graph::{ALL, Graph, HostId, UNGROUPED};
+use super::pattern::Pattern;
+use super::source::{self, Source};
+use super::value::{Origin, Value, Var};
+use super::vars::{Context, HostVars, Secrets, ShownVars, Store};
+use super::vault::{Vault, VaultOptions};
+use super::{extra_vars, paths, warn};
+use crate::error::{Error, Result};
+use crate::model::{AnsibleConfig, Host};
+
+const DEFAULT_SOURCE: &str = "/etc/ansible/hosts";
+
+/// What the command line says about the inventory.
+#[derive(Clone, Default)]
+pub struct Request {
+    pub sources: Vec<String>,
+    pub limit: Option<String>,
+    pub extra_vars: Vec<String>,
+    pub playbook_dir: Option<String>,
+    pub vault: VaultOptions,
+}
+
+/// The hosts that a command works on.
+#[derive(Clone)]
+pub struct Fleet {
+    /// After `--limit`, in Ansible's order. Never empty.
+    pub hosts: Vec<Host>,
+    /// Before `--limit`.
+    pub all_names: Vec<String>,
+    /// Absolute paths, or a host list as it was written. Empty for the local machine.
+    pub sources: Vec<String>,
+    pub config: AnsibleConfig,
+    pub limit: Option<String>,
+}
+
+impl Fleet {
+    /// SHA-256, in hex, over the selected hosts' names and groups, whatever their order.
+    pub fn digest(&self) -> String {
+        let mut hosts: Vec<&Host> = self.hosts.iter().collect();
+        hosts.sort_by_key(|host| &host.name);
+        let mut digest = Sha256::new();
+        for host in hosts {
+            let mut groups: Vec<&String> = host.groups.iter().collect();
+            groups.sort();
+            for name in std::iter::once(&host.name).chain(groups) {
+                digest.update(format!("{}:{name}", name.len()));
+            }
+            digest.update("\n");
+        }
+        hex::encode(digest.finalize())
+    }
+}
+
+/// A loaded inventory, which may be empty.
+pub struct Inventory {
+    store: Arc<Store>,
+    all: Vec<HostId>,
+    selected: Vec<HostId>,
+    config: AnsibleConfig,
+    limit: Option<String>,
+}
+
+/// A group with its direct children, as indexes into the same list, and its selected hosts.
+pub struct GroupMembers<'a> {
+    pub name: &'a str,
+    pub children: Vec<usize>,
+    pub hosts: Vec<&'a str>,
+}
+
+impl Inventory {
+    pub fn load(request: &Request) -> Result<Self> {
+        let cwd = paths::working_dir()?;
+        let config = config::find()?;
+        let settings = Settings::new(&config, &cwd);
+        let sources = sources(request, &settings, &cwd)?;
+        let vault = Vault::unlock(&request.vault, &settings, &cwd)?;
+        let graph = source::read_all(&sources, request, &settings, &vault)?;
+        let extra = extra_vars::read(&request.extra_vars, &settings, &vault, &cwd)?;
+        let names = sources.iter().map(Source::to_string).collect();
+        let context = context(request, &settings, &config, names, cwd)?;
+        let dirs: Vec<PathBuf> = sources.iter().filter_map(Source::folder).collect();
+        let store = Store::new(graph, vault, settings, context, extra, Some(&dirs))?;
+        Self::select(store, config, request)
+    }
+
+    /// This machine alone. No source, `group_vars` or `host_vars` is read.
+    pub fn local(request: &Request) -> Result<Self> {
+        let cwd = paths::working_dir()?;
+        let config = config::find()?;
+        let settings = Settings::new(&config, &cwd);
+        let vault = match request.extra_vars.is_empty() {
+            true => Vault::default(),
+            false => Vault::unlock(&request.vault, &settings, &cwd)?,
+        };
+        let origin = Origin::new("--local");
+        let mut graph = Graph::new(false, false);
+        let system = rustix::system::uname();
+        let name = system.nodename().to_string_lossy();
+        let name = if name.is_empty() { "localhost" } else { &name };
+        graph.add_host(name, UNGROUPED, None, &origin)?;
+        graph.finish()?;
+        let mut extra = extra_vars::read(&request.extra_vars, &settings, &vault, &cwd)?;
+        let value = Value::Literal("local".into());
+        extra.insert("ansible_connection".into(), Var { value, origin });
+        let context = context(request, &settings, &config, Vec::new(), cwd)?;
+        let store = Store::new(graph, vault, settings, context, extra, None)?;
+        Self::select(store, config, request)
+    }
+
+    fn select(store: Store, config: AnsibleConfig, request: &Request) -> Result<Self> {
+        let all = store.graph.members(ALL);
+        let mut selected = all.clone();
+        if let Some(limit) = &request.limit {
+            let found = Pattern::parse(limit)?.evaluate(&store.graph)?;
+            selected.retain(|host| found.hosts.contains(host));
+            let mismatch = mismatch(&found.unmatched, &store.graph);
+            if selected.is_empty() && !all.is_empty() {
+                let hint = "`confgap inventory --graph` shows the groups and hosts";
+                let error = Error::new(format!("--limit {limit} leaves no host"));
+                return Err(error.hint(mismatch.as_deref().unwrap_or(hint)));
+            }
+            match (mismatch, store.settings.pattern_mismatch.as_str()) {
+                (Some(mismatch), "error") => return Err(Error::new(mismatch)),
+                (Some(mismatch), "warning") => warn(mismatch),
+                _ => {}
+            }
+        }
+        selected.iter().try_for_each(|&host| store.prepare(host))?;
+        Ok(Self {
+            store: Arc::new(store),
+            all,
+            selected,
+            config,
+            limit: request.limit.clone(),
+        })
+    }
+
+    /// It is an error if there is no host.
+    pub fn into_fleet(self) -> Result<Fleet> {
+        let graph = &self.store.graph;
+        let sources = self.store.context.sources.clone();
+        if self.selected.is_empty() {
+            let cause = format!("the inventory has no hosts: {}", sources.join(", "));
+            return Err(Error::new(cause).hint("pass --local to scan this machine"));
+        }
+        let name = |&host: &HostId| graph.host_name(host).to_string();
+        let hosts = self.selected.iter().map(|host| Host {
+            name: name(host),
+            groups: graph.group_names(*host),
+            vars: Arc::new(self.vars(*host)),
+        });
+        Ok(Fleet {
+            hosts: hosts.collect(),
+            all_names: self.all.iter().map(name).collect(),
+            sources,
+            config: self.config,
+            limit: self.limit,
+        })
+    }
+
+    fn vars(&self, host: HostId) -> HostVars {
+        let store = self.store.clone();
+        HostVars { store, host }
+    }
+
+    /// The selected hosts' names.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        (self.selected.iter()).map(|&host| &**self.store.graph.host_name(host))
+    }
+
+    /// Each selected host's name, groups and `wanted` variables.
+    pub fn show(
+        &self,
+        secrets: Secrets,
+        wanted: fn(&str) -> bool,
+    ) -> impl Iterator<Item = Result<(&str, Vec<String>, ShownVars)>> {
+        let graph = &self.store.graph;
+        self.selected.iter().map(move |&host| {
+            let vars = self.vars(host).show(secrets, wanted)?;
+            Ok((&**graph.host_name(host), graph.group_names(host), vars))
+        })
+    }
+
+    /// Every group, `all` first.
+    pub fn groups(&self) -> Vec<GroupMembers<'_>> {
+        let graph = &self.store.graph;
+        let mut is_selected = vec![false; graph.hosts.len()];
+        (self.selected.iter()).for_each(|&host| is_selected[host] = true);
+        let groups = graph.groups.iter().map(|(name, group)| GroupMembers {
+            name,
+            children: group.children.iter().copied().collect(),
+            hosts: (group.hosts.iter().filter(|&&host| is_selected[host]))
+                .map(|&host| &**graph.host_name(host))
+                .collect(),
+        });
+        groups.collect()
+    }
+}
+
+fn sources(request: &Request, settings: &Settings, cwd: &Path) -> Result<Vec<Source>> {
+    if !request.sources.is_empty() {
+        let sources = request.sources.iter();
+        return sources.map(|text| Source::parse(text, cwd)).collect();
+    }
+    match &settings.sources {
+        Some(paths) => Ok(paths.iter().cloned().map(Source::Path).collect()),
+        None if Path::new(DEFAULT_SOURCE).exists() => Ok(vec![Source::Path(DEFAULT_SOURCE.into())]),
+        None => Err(Error::new("no inventory was given or found").hint(
+            "pass -i FILE or set `inventory` in ansible.cfg; `scan --local` scans this machine",
+        )),
+    }
+}
+
+fn context(
+    request: &Request,
+    settings: &Settings,
+    config: &AnsibleConfig,
+    sources: Vec<String>,
+    cwd: PathBuf,
+) -> Result<Context> {
+    let named = (request.playbook_dir.as_ref()).map(|dir| paths::resolve(dir, &cwd));
+    if let Some(dir) = named.as_ref().filter(|dir| !dir.is_dir()) {
+        return Err(Error::new("is not a folder").in_file(paths::shown(dir)));
+    }
+    Ok(Context {
+        playbook_dir: named.or(settings.playbook_dir.clone()).unwrap_or(cwd),
+        config_file: config.path.clone(),
+        sources,
+    })
+}
+
+/// Names the terms of a pattern that match nothing, and what a lone one may have meant.
+fn mismatch(unmatched: &[String], graph: &Graph) -> Option<String> {
+    const SHOWN: usize = 5;
+    let names = unmatched.iter().take(SHOWN).map(|name| format!("`{name}`"));
+    let names = names.collect::<Vec<_>>().join(", ");
+    let more = match unmatched {
+        [] => return None,
+        [only] => (graph.groups.keys().chain(graph.hosts.keys()))
+            .find(|name| strsim::damerau_levenshtein(name, only) == 1)
+            .map(|name| format!("; did you mean `{name}`?")),
+        many => (many.len() > SHOWN).then(|| format!(" and {} more", many.len() - SHOWN)),
+    };
+    let more = more.unwrap_or_default();
+    Some(format!("no host or group matches {names}{more}"))
+}

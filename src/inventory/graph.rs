@@ -1,0 +1,304 @@
+//! Hosts and groups, as the sources add them one after another.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::value::{self, Origin, Table, Value, Var, parse_int};
+use super::{range, warn};
+use crate::error::Result;
+
+const MAX_HOSTS: usize = 1_000_000;
+
+pub type GroupId = usize;
+pub type HostId = usize;
+pub const ALL: GroupId = 0;
+pub const UNGROUPED: GroupId = 1;
+
+pub struct Group {
+    /// The direct members.
+    pub hosts: Vec<HostId>,
+    pub children: IndexSet<GroupId>,
+    pub vars: Arc<Table>,
+    /// Each with the place that made it a parent.
+    parents: Vec<(GroupId, Origin)>,
+    priority: i128,
+    depth: usize,
+}
+
+pub struct Host {
+    pub vars: Arc<Table>,
+    /// The source that first named the host.
+    pub file: Option<Arc<Path>>,
+    /// Every group but `all`, from the weakest variables to the strongest. Set by `finish`.
+    pub groups: Arc<[GroupId]>,
+    direct_groups: Vec<GroupId>,
+}
+
+pub struct Graph {
+    pub groups: IndexMap<Arc<str>, Group>,
+    pub hosts: IndexMap<Arc<str>, Host>,
+    /// The source being read.
+    pub file: Option<Arc<Path>>,
+    merge_mappings: bool,
+    rename_groups: bool,
+}
+
+impl Graph {
+    pub fn new(merge_mappings: bool, rename_groups: bool) -> Self {
+        let mut graph = Self {
+            groups: IndexMap::new(),
+            hosts: IndexMap::new(),
+            file: None,
+            merge_mappings,
+            rename_groups,
+        };
+        graph.add_group("all");
+        graph.add_group("ungrouped");
+        graph.add_child(ALL, UNGROUPED, &Origin::new("the inventory"));
+        graph
+    }
+
+    pub fn group_name(&self, group: GroupId) -> &Arc<str> {
+        self.groups
+            .get_index(group)
+            .expect("an id from this graph")
+            .0
+    }
+
+    pub fn host_name(&self, host: HostId) -> &Arc<str> {
+        self.hosts.get_index(host).expect("an id from this graph").0
+    }
+
+    /// The name under `force_valid_group_names`.
+    pub fn valid_name<'a>(&self, name: &'a str) -> Cow<'a, str> {
+        if !self.rename_groups {
+            return name.into();
+        }
+        let keep = |at, c: char| c.is_alphanumeric() && !(at == 0 && c.is_numeric());
+        let chars = name.char_indices();
+        chars
+            .map(|(at, c)| if keep(at, c) { c } else { '_' })
+            .collect()
+    }
+
+    pub fn add_group(&mut self, name: &str) -> GroupId {
+        let entry = self.groups.entry(self.valid_name(name).into());
+        let id = entry.index();
+        entry.or_insert_with(|| Group {
+            hosts: Vec::new(),
+            children: IndexSet::new(),
+            vars: Arc::default(),
+            parents: Vec::new(),
+            priority: 1,
+            depth: 0,
+        });
+        id
+    }
+
+    /// A loop is reported by `finish`.
+    pub fn add_child(&mut self, parent: GroupId, child: GroupId, origin: &Origin) {
+        if self.groups[parent].children.insert(child) {
+            self.groups[child].parents.push((parent, origin.clone()));
+        }
+    }
+
+    /// The port counts only where a host is first named.
+    pub fn add_host(
+        &mut self,
+        name: &str,
+        group: GroupId,
+        port: Option<i128>,
+        origin: &Origin,
+    ) -> Result<HostId> {
+        if name.is_empty() {
+            return Err(origin.error("a host's name is empty"));
+        }
+        let entry = self.hosts.entry(name.into());
+        let id = entry.index();
+        if id == MAX_HOSTS {
+            return Err(origin.error(format!("over the limit of {MAX_HOSTS} hosts")));
+        }
+        let host = entry.or_insert_with(|| {
+            let port = port.filter(|&port| port != 0).map(|port| {
+                let (value, origin) = (Value::Int(port), origin.clone());
+                ("ansible_port".into(), Var { value, origin })
+            });
+            Host {
+                vars: Arc::new(port.into_iter().collect()),
+                file: self.file.clone(),
+                groups: Arc::default(),
+                direct_groups: Vec::new(),
+            }
+        });
+        if !host.direct_groups.contains(&group) {
+            host.direct_groups.push(group);
+            self.groups[group].hosts.push(id);
+        }
+        Ok(id)
+    }
+
+    /// Adds the hosts that a name with ranges and a port stands for.
+    pub fn add_hosts(
+        &mut self,
+        hosts: &range::Expansion,
+        group: GroupId,
+        vars: &[(Arc<str>, Var)],
+        origin: &Origin,
+    ) -> Result<()> {
+        if hosts.names.is_empty() {
+            warn(origin.error("this range runs backwards, so it names no host"));
+        }
+        for name in &hosts.names {
+            let host = self.add_host(name, group, hosts.port, origin)?;
+            self.set_host_vars(host, vars.iter().cloned())?;
+        }
+        Ok(())
+    }
+
+    pub fn set_host_vars(
+        &mut self,
+        host: HostId,
+        vars: impl Iterator<Item = (Arc<str>, Var)>,
+    ) -> Result<()> {
+        // Ansible gives a host's variables to the group of the same name, if there is one.
+        if let Some(group) = self.groups.get_index_of(self.host_name(host)) {
+            return self.set_group_vars(group, vars);
+        }
+        let table = Arc::make_mut(&mut self.hosts[host].vars);
+        table.reserve(vars.size_hint().0);
+        for (name, var) in vars {
+            value::set(table, name, var, self.merge_mappings);
+        }
+        Ok(())
+    }
+
+    pub fn set_group_vars(
+        &mut self,
+        group: GroupId,
+        vars: impl Iterator<Item = (Arc<str>, Var)>,
+    ) -> Result<()> {
+        let group = &mut self.groups[group];
+        for (name, var) in vars {
+            if &*name != "ansible_group_priority" {
+                let table = Arc::make_mut(&mut group.vars);
+                value::set(table, name, var, self.merge_mappings);
+                continue;
+            }
+            group.priority = match &var.value {
+                Value::Int(number) => Some(*number),
+                Value::Float(number) => Some(*number as i128),
+                Value::Bool(flag) => Some(i128::from(*flag)),
+                Value::Str(text) | Value::Literal(text) => parse_int(text),
+                _ => None,
+            }
+            .ok_or_else(|| var.origin.error("ansible_group_priority is not a number"))?;
+        }
+        Ok(())
+    }
+
+    /// Puts every group under `all`, settles `ungrouped`, and works out each host's groups.
+    pub fn finish(&mut self) -> Result<()> {
+        let origin = Origin::new("the inventory");
+        for group in UNGROUPED..self.groups.len() {
+            if self.groups[group].parents.is_empty() {
+                self.add_child(ALL, group, &origin);
+            }
+        }
+        self.measure_depths()?;
+        let mut known: HashMap<Vec<GroupId>, Arc<[GroupId]>> = HashMap::new();
+        for id in 0..self.hosts.len() {
+            let mut direct = std::mem::take(&mut self.hosts[id].direct_groups);
+            direct.retain(|&group| group != ALL);
+            if direct.is_empty() {
+                direct.push(UNGROUPED);
+                self.groups[UNGROUPED].hosts.push(id);
+            } else if direct.len() > 1 {
+                direct.retain(|&group| group != UNGROUPED);
+            }
+            let groups = (known.entry(direct)).or_insert_with_key(|direct| self.lineage(direct));
+            self.hosts[id].groups = groups.clone();
+        }
+        let hosts = &self.hosts;
+        (self.groups[UNGROUPED].hosts).retain(|&host| hosts[host].groups.contains(&UNGROUPED));
+        Ok(())
+    }
+
+    /// A group's depth is its longest path from `all`.
+    fn measure_depths(&mut self) -> Result<()> {
+        let mut waiting: Vec<usize> = self.groups.values().map(|g| g.parents.len()).collect();
+        let mut ready: Vec<GroupId> = (waiting[ALL] == 0).then_some(ALL).into_iter().collect();
+        while let Some(parent) = ready.pop() {
+            let depth = self.groups[parent].depth + 1;
+            for child in self.groups[parent].children.clone() {
+                self.groups[child].depth = self.groups[child].depth.max(depth);
+                waiting[child] -= 1;
+                if waiting[child] == 0 {
+                    ready.push(child);
+                }
+            }
+        }
+        // A group that still waits has a parent that does, so going up must come full circle.
+        let mut next = waiting.iter().position(|&parents| parents > 0);
+        let mut path = IndexMap::new();
+        while let Some(group) = next {
+            if let Some(start) = path.get_index_of(&group) {
+                let circle = &path[start..];
+                let names = std::iter::once(&group).chain(circle.keys().rev());
+                let names: Vec<&str> = names.map(|&id| &**self.group_name(id)).collect();
+                let place: Option<&Origin> =
+                    circle.values().copied().max_by_key(|o: &&Origin| o.line);
+                let cause = format!("a group contains itself: {}", names.join(" > "));
+                return Err(place.unwrap_or(path[start]).error(cause));
+            }
+            let mut parents = self.groups[group].parents.iter();
+            let parent = parents.find(|(parent, _)| waiting[*parent] > 0);
+            path.extend(parent.map(|(_, origin)| (group, origin)));
+            next = parent.map(|(parent, _)| *parent);
+        }
+        Ok(())
+    }
+
+    fn lineage(&self, direct: &[GroupId]) -> Arc<[GroupId]> {
+        let mut found = reach(direct, |id| self.groups[id].parents.iter().map(|p| p.0));
+        found.retain(|&group| group != ALL);
+        found.sort_by_key(|&id| {
+            let group = &self.groups[id];
+            (group.depth, group.priority, self.group_name(id))
+        });
+        found.into()
+    }
+
+    /// The hosts in and below a group, breadth first, which is Ansible's order.
+    pub fn members(&self, group: GroupId) -> Vec<HostId> {
+        let groups = reach(&[group], |id| self.groups[id].children.iter().copied());
+        let mut seen = HashSet::new();
+        let hosts = groups.iter().flat_map(|&id| &self.groups[id].hosts);
+        hosts.copied().filter(|&host| seen.insert(host)).collect()
+    }
+
+    /// The names of a host's groups, sorted, without `all`.
+    pub fn group_names(&self, host: HostId) -> Vec<String> {
+        let groups = self.hosts[host].groups.iter();
+        let mut names: Vec<_> = groups.map(|&id| self.group_name(id).to_string()).collect();
+        names.sort_unstable();
+        names
+    }
+}
+
+/// `start` and what it leads to, breadth first.
+fn reach<I: Iterator<Item = GroupId>>(
+    start: &[GroupId],
+    next: impl Fn(GroupId) -> I,
+) -> Vec<GroupId> {
+    let mut found: IndexSet<GroupId> = start.iter().copied().collect();
+    let mut visited = 0;
+    while let Some(&group) = found.get_index(visited) {
+        found.extend(next(group));
+        visited += 1;
+    }
+    found.into_iter().collect()
+}

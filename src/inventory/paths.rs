@@ -1,0 +1,100 @@
+//! Paths as Ansible resolves them.
+
+use std::env;
+use std::path::{Component, Path, PathBuf};
+
+use crate::error::{Error, Result};
+
+/// An absolute path with `~`, `$NAME` and `..` resolved. Symbolic links are left as they are.
+pub fn resolve(text: &str, base: &Path) -> PathBuf {
+    normalize(&base.join(expand_home(&expand_variables(text))))
+}
+
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => drop(resolved.pop()),
+            other => resolved.push(other),
+        }
+    }
+    resolved
+}
+
+pub fn working_dir() -> Result<PathBuf> {
+    env::current_dir()
+        .map_err(|error| Error::new(format!("cannot find the current folder: {error}")))
+}
+
+pub fn expand_home(text: &str) -> String {
+    match (text.strip_prefix('~'), env::home_dir()) {
+        (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with('/') => {
+            format!("{}{rest}", home.display())
+        }
+        _ => text.to_owned(),
+    }
+}
+
+/// Fills in `$NAME` and `${NAME}`. One that is not set stays as written.
+pub fn expand_variables(text: &str) -> String {
+    let mut pieces = text.split('$');
+    let mut expanded = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let braced = piece.strip_prefix('{').and_then(|p| p.split_once('}'));
+        let (name, rest) = braced.unwrap_or_else(|| {
+            let end = piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+            piece.split_at(end.unwrap_or(piece.len()))
+        });
+        match env::var(name) {
+            Ok(value) => expanded.extend([&value, rest]),
+            Err(_) => expanded.extend(["$", piece]),
+        }
+    }
+    expanded
+}
+
+/// `path` for a message: relative if it is below the current folder.
+pub fn shown(path: &Path) -> String {
+    let relative = env::current_dir()
+        .ok()
+        .and_then(|dir| path.strip_prefix(dir).ok())
+        .filter(|relative| !relative.as_os_str().is_empty());
+    relative.unwrap_or(path).display().to_string()
+}
+
+/// The extension with its dot, or nothing.
+pub fn extension(path: &Path) -> String {
+    path.extension()
+        .map(|extension| format!(".{}", extension.display()))
+        .unwrap_or_default()
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+}
+
+/// The folders that a walk is inside of, so that a link back to one of them is noticed.
+#[derive(Default)]
+pub struct Walk(Vec<PathBuf>);
+
+impl Walk {
+    /// The sorted entries of `dir`. Call [`Walk::leave`] when done with them.
+    pub fn enter(&mut self, dir: &Path) -> Result<Vec<PathBuf>> {
+        let failed = |error| Error::new(format!("cannot be listed: {error}")).in_file(shown(dir));
+        let real = dir.canonicalize().map_err(failed)?;
+        if self.0.contains(&real) {
+            return Err(Error::new("links to a folder that holds it").in_file(shown(dir)));
+        }
+        self.0.push(real);
+        let entries = dir.read_dir().map_err(failed)?;
+        let paths: Result<Vec<_>, _> = entries.map(|entry| Ok(entry?.path())).collect();
+        let mut paths = paths.map_err(failed)?;
+        paths.sort();
+        Ok(paths)
+    }
+
+    pub fn leave(&mut self) {
+        self.0.pop();
+    }
+}

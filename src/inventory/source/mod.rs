@@ -1,0 +1,245 @@
+//! Finds what kind each source is, and reads it into the graph.
+
+mod ini;
+mod literal;
+mod plugin;
+mod script;
+mod tree;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use fancy_regex::Regex;
+
+use super::config::Settings;
+use super::document::{self, Document};
+use super::fleet::Request;
+use super::graph::{Graph, UNGROUPED};
+use super::paths::{self, Walk};
+use super::value::{Origin, is_falsy};
+use super::vault::Vault;
+use super::{address, range, warn};
+use crate::error::{Error, Result};
+use crate::yaml::Node;
+pub use literal::unescape;
+
+pub enum Source {
+    /// A file or folder, as an absolute path.
+    Path(PathBuf),
+    /// Hosts separated by commas.
+    List(String),
+}
+
+impl Source {
+    pub fn parse(text: &str, cwd: &Path) -> Result<Self> {
+        if text.is_empty() {
+            return Err(Error::new("-i is empty"));
+        }
+        Ok(match text.contains(',') && !Path::new(text).exists() {
+            true => Self::List(text.to_owned()),
+            false => Self::Path(paths::resolve(text, cwd)),
+        })
+    }
+
+    /// Where its `group_vars/` and `host_vars/` are.
+    pub fn folder(&self) -> Option<PathBuf> {
+        match self {
+            Self::Path(path) if path.is_dir() => Some(path.clone()),
+            Self::Path(path) => path.parent().map(Path::to_owned),
+            Self::List(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Path(path) => path.display().fmt(f),
+            Self::List(list) => f.write_str(list),
+        }
+    }
+}
+
+pub fn read_all(
+    sources: &[Source],
+    request: &Request,
+    settings: &Settings,
+    vault: &Vault,
+) -> Result<Graph> {
+    let new_graph = || Graph::new(settings.merge_mappings, settings.rename_groups);
+    let mut files = Vec::new();
+    for source in sources {
+        files.push(match source {
+            Source::Path(path) => list_files(path, settings)?,
+            Source::List(_) => Vec::new(),
+        });
+    }
+    let mut graph = new_graph();
+    // A plugin may build on the sources before it, so Ansible has to read them all.
+    if let Some(found) = plugin::find(files.iter().flatten(), vault) {
+        found.read(sources, request, &mut graph)?;
+    } else {
+        for (source, files) in sources.iter().zip(&files) {
+            if let Source::List(list) = source {
+                read_list(list, settings, &mut graph)?;
+            }
+            for file in files {
+                read_file(file, settings, vault, &mut graph)?;
+            }
+        }
+    }
+    graph.finish()?;
+    Ok(graph)
+}
+
+fn list_files(path: &Path, settings: &Settings) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let compile = |pattern: &String| {
+        let invalid = |e| Error::new(format!("`{pattern}` in inventory_ignore_patterns: {e}"));
+        Regex::new(pattern).map_err(invalid)
+    };
+    let patterns = settings.ignored_patterns.iter().map(compile);
+    let patterns = patterns.collect::<Result<Vec<_>>>()?;
+    let is_ignored = |name: &str| {
+        name.starts_with('.')
+            || ["group_vars", "host_vars", "vars_plugins"].contains(&name)
+            || (settings.ignored_endings.iter()).any(|ending| name.ends_with(ending))
+            || (patterns.iter()).any(|pattern| pattern.is_match(name).unwrap_or(false))
+    };
+    let mut files = Vec::new();
+    gather(path, &is_ignored, &mut Walk::default(), &mut files)?;
+    if files.is_empty() {
+        return Err(Error::new("holds no inventory file").in_file(paths::shown(path)));
+    }
+    Ok(files)
+}
+
+fn gather(
+    dir: &Path,
+    is_ignored: &dyn Fn(&str) -> bool,
+    walk: &mut Walk,
+    files: &mut Vec<PathBuf>,
+) -> Result<()> {
+    for path in walk.enter(dir)? {
+        if is_ignored(&path.file_name().unwrap_or_default().to_string_lossy()) {
+            continue;
+        }
+        match path.is_dir() {
+            true => gather(&path, is_ignored, walk, files)?,
+            false => files.push(path),
+        }
+    }
+    walk.leave();
+    Ok(())
+}
+
+fn read_list(list: &str, settings: &Settings, graph: &mut Graph) -> Result<()> {
+    let origin = Origin::new("the host list");
+    let mut plugins = settings.plugins.iter();
+    let plugin = (plugins.find(|name| name.ends_with("host_list")))
+        .ok_or_else(|| origin.error("enable_plugins leaves out host_list"))?;
+    graph.file = None;
+    for item in list.split(',').map(str::trim).filter(|i| !i.is_empty()) {
+        let expanded = (plugin == "advanced_host_list").then(|| range::expand(item));
+        let hosts = expanded.unwrap_or_else(|| {
+            let parsed = address::parse(item).filter(|(host, _)| !host.contains('['));
+            let (name, port) = parsed.unwrap_or((item, None));
+            let names = vec![name.to_owned()];
+            Ok(range::Expansion { names, port })
+        });
+        let hosts = hosts.map_err(|cause| origin.error(cause))?;
+        for name in &hosts.names {
+            if !graph.hosts.contains_key(name.as_str()) {
+                graph.add_host(name, UNGROUPED, hosts.port, &origin)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Tries each format that `enable_plugins` lists. Once a file's syntax fits one, a mistake in
+/// its content is final.
+fn read_file(path: &Path, settings: &Settings, vault: &Vault, graph: &mut Graph) -> Result<()> {
+    graph.file = Some(path.into());
+    let enabled = |name: &str| settings.plugins.iter().any(|plugin| plugin == name);
+    let executable = path.is_file() && paths::is_executable(path);
+    let program = path.is_file() && document::is_program(path);
+    if enabled("script") && executable && program {
+        return script::read(path, graph);
+    }
+    let document = Document::read(path, vault).map_err(|error| match path.exists() {
+        true => error,
+        false => error.hint("a single host needs a comma after it: -i web1,"),
+    })?;
+    let extension = paths::extension(path);
+    let named_yaml = settings.inventory_extensions.contains(&extension);
+    let (mut yaml_error, mut ini_error) = (None, None);
+    for plugin in &settings.plugins {
+        match (plugin.as_str(), extension.as_str()) {
+            ("toml", ".toml") => {
+                return tree::read_toml(&document.toml()?, &document.origin, graph);
+            }
+            ("yaml", _) if named_yaml || extension.is_empty() => {
+                match yaml_root(&document, settings) {
+                    Ok(root) => return read_yaml(&root, &document, graph),
+                    Err(error) => yaml_error = Some(error),
+                }
+            }
+            ("ini", extension) if extension != ".toml" => match ini::parse(&document) {
+                Ok(lines) => return ini::apply(lines, graph),
+                Err(error) => ini_error = Some(error),
+            },
+            _ => {}
+        }
+    }
+    let like_yaml = looks_like_yaml(&document.bytes);
+    let error = match (yaml_error, ini_error) {
+        (Some(error), Some(_)) if named_yaml || like_yaml => error,
+        (None, Some(error)) if like_yaml && !named_yaml => {
+            error.hint("a YAML inventory's name must end in .yml, .yaml or .json")
+        }
+        (_, Some(error)) | (Some(error), None) => error,
+        (None, None) => (document.origin).error("enable_plugins leaves out this file's format"),
+    };
+    Err(match program && !executable {
+        true => error.hint("if this is an inventory script, make it executable"),
+        false => error,
+    })
+}
+
+fn yaml_root(document: &Document, settings: &Settings) -> Result<Node> {
+    let root = document.tree(settings)?;
+    if root.as_map().is_none() || is_falsy(&root) {
+        let found = if is_falsy(&root) {
+            "nothing"
+        } else {
+            root.describe()
+        };
+        let cause = format!("expected a mapping of groups, found {found}");
+        return Err(document.origin.at(root.line).error(cause));
+    }
+    Ok(root)
+}
+
+fn read_yaml(root: &Node, document: &Document, graph: &mut Graph) -> Result<()> {
+    let origin = &document.origin;
+    tree::read_yaml(root, origin, graph).map_err(|error| {
+        // JSON's nodes have no lines; read as YAML, the same mistake has one.
+        let text = document.text().ok().filter(|_| root.line == 0);
+        let root = text.and_then(|text| crate::yaml::load(&text).ok());
+        let again = root.map(|root| tree::read_yaml(&root, origin, &mut Graph::new(false, false)));
+        again.and_then(Result::err).unwrap_or(error)
+    })
+}
+
+fn looks_like_yaml(bytes: &[u8]) -> bool {
+    let mut lines = bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    let first = lines.find(|line| !line.is_empty() && !line.starts_with(b"#"));
+    first.is_some_and(|line| line == b"---" || line.starts_with(b"{") || line.ends_with(b":"))
+}
+
+fn skip(origin: &Origin, cause: impl fmt::Display) {
+    warn(origin.error(format!("skipped, as Ansible does: {cause}")));
+}

@@ -1,0 +1,171 @@
+//! Ansible's filters for lists and mappings.
+
+use indexmap::{IndexMap, IndexSet};
+use minijinja::value::ValueKind;
+use minijinja::{Environment, Error, Value};
+
+use super::call::{Call, NAMED, add_filters, add_tests, invalid};
+use super::python::{self, entries, is_list, items};
+
+pub fn register(env: &mut Environment) {
+    add_filters(
+        env,
+        &[
+            ("join", join),
+            ("combine", combine),
+            ("dict2items", dict_to_items),
+            ("items2dict", items_to_dict),
+            ("extract", extract),
+            ("flatten", flatten),
+            ("union", |call| sets(call, |_, _| true)),
+            ("intersect", |call| sets(call, |left, right| left && right)),
+            ("difference", |call| {
+                sets(call, |left, right| left && !right)
+            }),
+            ("symmetric_difference", |call| {
+                sets(call, |left, right| left != right)
+            }),
+        ],
+    );
+    add_tests(
+        env,
+        &[
+            ("contains", contains),
+            ("subset", |call| Ok(set(call, 0)?.is_subset(&set(call, 1)?))),
+            ("superset", |call| {
+                Ok(set(call, 0)?.is_superset(&set(call, 1)?))
+            }),
+        ],
+    );
+}
+
+fn join(call: &Call) -> Result<Value, Error> {
+    let separator = call.optional_text(1, "d")?.unwrap_or_default();
+    let attribute = call.optional(2, "attribute")?;
+    let text = |item: &Value| match &attribute {
+        Some(attribute) => python::text(&item.get_item(attribute)?),
+        None => python::text(item),
+    };
+    let parts: Result<Vec<_>, _> = items(&call.input()?)?.iter().map(text).collect();
+    Ok(parts?.join(&separator).into())
+}
+
+fn combine(call: &Call) -> Result<Value, Error> {
+    let recursive = call.flag(NAMED, "recursive")?;
+    let mut mappings = Vec::new();
+    flatten_into(
+        &Value::from(call.positional.clone()),
+        1,
+        true,
+        &mut mappings,
+    )?;
+    let empty = Value::from_pairs::<_, Value, Value>([]);
+    let levels = if recursive { MAX_LEVELS } else { 0 };
+    (mappings.iter()).try_fold(empty, |base, over| merge(&base, over, levels))
+}
+
+/// A lazy value can be nested without end.
+const MAX_LEVELS: i64 = 32;
+
+fn merge(base: &Value, over: &Value, levels: i64) -> Result<Value, Error> {
+    let is_map = |value: &Value| value.kind() == ValueKind::Map;
+    let mut merged: IndexMap<Value, Value> = entries(base)?.into_iter().collect();
+    for (key, value) in entries(over)? {
+        let value = match merged.get(&key) {
+            Some(old) if levels > 0 && is_map(old) && is_map(&value) => {
+                merge(old, &value, levels - 1)?
+            }
+            _ => value,
+        };
+        merged.insert(key, value);
+    }
+    Ok(Value::from_pairs(merged))
+}
+
+fn item_names(call: &Call) -> Result<(Value, Value), Error> {
+    Ok((
+        call.optional(1, "key_name")?.unwrap_or("key".into()),
+        call.optional(2, "value_name")?.unwrap_or("value".into()),
+    ))
+}
+
+fn dict_to_items(call: &Call) -> Result<Value, Error> {
+    let (key_name, value_name) = item_names(call)?;
+    let item = |(key, value)| Value::from_pairs([(&key_name, key), (&value_name, value)]);
+    Ok(entries(&call.input()?)?.into_iter().map(item).collect())
+}
+
+fn items_to_dict(call: &Call) -> Result<Value, Error> {
+    let (key_name, value_name) = item_names(call)?;
+    let entry = |item: &Value| {
+        let field = |name| python::checked(item.get_item(name)?);
+        Ok((field(&key_name)?, field(&value_name)?))
+    };
+    let entries: Result<Vec<_>, Error> = items(&call.input()?)?.iter().map(entry).collect();
+    Ok(Value::from_pairs(entries?))
+}
+
+fn extract(call: &Call) -> Result<Value, Error> {
+    let mut keys = vec![call.input()?];
+    match call.optional(2, "morekeys")? {
+        Some(more) if is_list(&more) => keys.extend(items(&more)?),
+        more => keys.extend(more),
+    }
+    (keys.iter()).try_fold(call.value(1, "container")?, |value, key| {
+        match value.kind() {
+            ValueKind::Undefined | ValueKind::Invalid => Ok(value),
+            _ => value.get_item(key),
+        }
+    })
+}
+
+fn flatten(call: &Call) -> Result<Value, Error> {
+    let levels = call.number(1, "levels")?.unwrap_or(MAX_LEVELS);
+    let skip_nulls = call.optional(2, "skip_nulls")?.is_none_or(|v| v.is_true());
+    let mut flat = Vec::new();
+    flatten_into(
+        &call.input()?,
+        levels.min(MAX_LEVELS),
+        skip_nulls,
+        &mut flat,
+    )?;
+    Ok(flat.into())
+}
+
+fn flatten_into(
+    list: &Value,
+    levels: i64,
+    skip_nulls: bool,
+    flat: &mut Vec<Value>,
+) -> Result<(), Error> {
+    for item in items(list)? {
+        if is_list(&item) && levels > 0 {
+            flatten_into(&item, levels - 1, skip_nulls, flat)?;
+        } else if !(skip_nulls
+            && (item.is_none() || matches!(item.as_str(), Some("None" | "null"))))
+        {
+            flat.push(item);
+        }
+    }
+    Ok(())
+}
+
+fn set(call: &Call, place: usize) -> Result<IndexSet<Value>, Error> {
+    Ok(items(&call.value(place, "other")?)?.into_iter().collect())
+}
+
+/// The items that `keep` accepts, given which of the two lists hold them.
+fn sets(call: &Call, keep: fn(bool, bool) -> bool) -> Result<Value, Error> {
+    let (left, right) = (set(call, 0)?, set(call, 1)?);
+    let kept = |item: &&Value| keep(left.contains(*item), right.contains(*item));
+    Ok(left.union(&right).filter(kept).collect())
+}
+
+fn contains(call: &Call) -> Result<bool, Error> {
+    let (whole, part) = (call.input()?, call.value(1, "item")?);
+    match (whole.as_str(), part.as_str()) {
+        (Some(whole), Some(part)) => Ok(whole.contains(part)),
+        (Some(_), None) => Err(invalid("text can only contain text")),
+        _ => Ok(items(&whole)?.contains(&part)),
+    }
+}

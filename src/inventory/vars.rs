@@ -1,0 +1,351 @@
+//! Which value a variable has for a host: Ansible's precedence, applied one name at a time.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::Value as Json;
+
+use super::config::Settings;
+use super::graph::{ALL, Graph, HostId};
+use super::secrets::{MASK, is_secret_name, mask_within};
+use super::template::{self, Scope};
+use super::value::{Table, Value, Var, float_text};
+use super::vars_files::VarsDir;
+use super::vault::Vault;
+use super::warn;
+use crate::error::Result;
+use crate::model::{Sourced, Variables};
+
+/// Names that Ansible keeps for itself and leaves out when it lists a host's variables.
+const RESERVED: &str = "ansible_async_path ansible_collection_name ansible_config_file \
+    ansible_dependent_role_names ansible_diff_mode ansible_facts ansible_forks \
+    ansible_inventory_sources ansible_limit ansible_play_batch ansible_play_hosts \
+    ansible_play_hosts_all ansible_play_role_names ansible_playbook_python ansible_role_name \
+    ansible_role_names ansible_run_tags ansible_skip_tags ansible_verbosity ansible_version \
+    group_names groups hostvars inventory_dir inventory_file inventory_hostname \
+    inventory_hostname_short play_hosts playbook_dir role_name role_names role_path role_uuid";
+
+/// Everything that variables are looked up in. All hosts share it.
+pub struct Store {
+    pub graph: Graph,
+    pub vault: Vault,
+    pub settings: Settings,
+    pub context: Context,
+    extra: Arc<Table>,
+    /// The folders beside the sources, in their order.
+    beside_sources: Vec<Folders>,
+    beside_playbook: Vec<Folders>,
+    layers: Vec<OnceLock<Result<Vec<Layer>>>>,
+    /// The value of `groups` in templates.
+    pub groups: OnceLock<minijinja::Value>,
+}
+
+/// What Ansible's own variables tell of a run.
+pub struct Context {
+    pub playbook_dir: PathBuf,
+    pub config_file: Option<PathBuf>,
+    pub sources: Vec<String>,
+}
+
+#[derive(Clone)]
+struct Folders {
+    groups: Option<Arc<VarsDir>>,
+    hosts: Option<Arc<VarsDir>>,
+}
+
+/// One table of a host's variables. Where mappings are merged, Ansible merges the tables of a
+/// folder first, then the folders of a stage, then the stages.
+struct Layer {
+    stage: usize,
+    folder: usize,
+    table: Arc<Table>,
+}
+
+impl Store {
+    /// `source_dirs` are where `group_vars/` and `host_vars/` may be; `None` reads no such files.
+    pub fn new(
+        graph: Graph,
+        vault: Vault,
+        settings: Settings,
+        context: Context,
+        extra: Table,
+        source_dirs: Option<&[PathBuf]>,
+    ) -> Result<Self> {
+        let mut opened: HashMap<PathBuf, Folders> = HashMap::new();
+        let mut open = |dir: &Path| -> Result<Folders> {
+            let dir = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
+            let folders = Folders {
+                groups: VarsDir::open(dir.join("group_vars"))?.map(Arc::new),
+                hosts: VarsDir::open(dir.join("host_vars"))?.map(Arc::new),
+            };
+            Ok(opened.entry(dir).or_insert(folders).clone())
+        };
+        let (mut beside_sources, mut beside_playbook) = (Vec::new(), Vec::new());
+        for plugin in source_dirs.iter().flat_map(|_| &settings.vars_plugins) {
+            if plugin != "host_group_vars" {
+                warn(format!(
+                    "the vars plugin {plugin} is not run, so its variables are missing"
+                ));
+                continue;
+            }
+            let dirs = source_dirs.unwrap_or_default().iter();
+            beside_sources = dirs.map(|dir| open(dir)).collect::<Result<_>>()?;
+            beside_playbook = vec![open(&context.playbook_dir)?];
+        }
+        Ok(Self {
+            layers: graph.hosts.keys().map(|_| OnceLock::new()).collect(),
+            graph,
+            vault,
+            settings,
+            context,
+            extra: Arc::new(extra),
+            beside_sources,
+            beside_playbook,
+            groups: OnceLock::new(),
+        })
+    }
+
+    /// Reads the files that a host's variables are in.
+    pub fn prepare(&self, host: HostId) -> Result<()> {
+        self.layers(host).map(drop)
+    }
+
+    fn layers(&self, host: HostId) -> Result<&[Layer]> {
+        let layers = self.layers[host].get_or_init(|| self.stack(host));
+        layers.as_deref().map_err(Clone::clone)
+    }
+
+    /// The host's tables, the strongest last.
+    fn stack(&self, host: HostId) -> Result<Vec<Layer>> {
+        let graph = &self.graph;
+        let mut layers = Vec::new();
+        let configured = self.settings.precedence.iter().map(String::as_str);
+        let fixed = [
+            "host_inventory",
+            "host_plugins_inventory",
+            "host_plugins_play",
+            "extra_vars",
+        ];
+        for (stage, entry) in configured.chain(fixed).enumerate() {
+            let mut push = |folder, table: &Arc<Table>| {
+                if !table.is_empty() {
+                    let table = table.clone();
+                    layers.push(Layer {
+                        stage,
+                        folder,
+                        table,
+                    });
+                }
+            };
+            let (whose, from) = entry.split_once('_').unwrap_or_default();
+            let groups: &[_] = match whose {
+                "all" => &[ALL],
+                "groups" => &graph.hosts[host].groups,
+                _ => &[],
+            };
+            let own = (whose == "host").then_some(host);
+            let folders: &[_] = match from {
+                "plugins_inventory" => &self.beside_sources,
+                "plugins_play" => &self.beside_playbook,
+                "inventory" => {
+                    (groups.iter()).for_each(|&group| push(0, &graph.groups[group].vars));
+                    own.iter()
+                        .for_each(|&host| push(0, &graph.hosts[host].vars));
+                    continue;
+                }
+                _ if whose == "extra" => {
+                    push(0, &self.extra);
+                    continue;
+                }
+                _ => continue,
+            };
+            for (index, folders) in folders.iter().enumerate() {
+                let of_groups = (groups.iter()).map(|&id| (&folders.groups, graph.group_name(id)));
+                let of_host = own.map(|id| (&folders.hosts, graph.host_name(id)));
+                for (dir, name) in of_groups.chain(of_host) {
+                    let Some(dir) = dir else { break };
+                    let tables = dir.tables(name, &self.settings, &self.vault)?;
+                    tables.iter().for_each(|table| push(index, table));
+                }
+            }
+        }
+        Ok(layers)
+    }
+
+    /// It counts as encrypted if any value that it overrides or merges does.
+    pub fn lookup(&self, host: HostId, name: &str) -> Result<Option<Var>> {
+        let layers = self.layers(host)?;
+        let over = |below: Var, mut above: Var| {
+            if self.settings.merge_mappings {
+                above.value = below.value.merged(&above.value);
+            }
+            above.origin.encrypted |= below.origin.encrypted;
+            above
+        };
+        let in_folder = |layers: &[Layer]| {
+            let found = layers.iter().filter_map(|layer| layer.table.get(name));
+            found.cloned().reduce(over)
+        };
+        let in_stage = |layers: &[Layer]| {
+            let folders = layers.chunk_by(|a, b| a.folder == b.folder);
+            folders.filter_map(in_folder).reduce(over)
+        };
+        let stages = layers.chunk_by(|a, b| a.stage == b.stage);
+        Ok(stages.filter_map(in_stage).reduce(over))
+    }
+
+    /// All of a host's variables.
+    pub fn all(&self, host: HostId) -> Result<IndexMap<&str, Cow<'_, Var>>> {
+        let layers = self.layers(host)?;
+        let mut vars = IndexMap::with_capacity(layers.iter().map(|l| l.table.len()).sum());
+        for (name, var) in layers.iter().flat_map(|layer| layer.table.iter()) {
+            let below = vars.insert(&**name, Cow::Borrowed(var));
+            if below.is_some_and(|below| self.settings.merge_mappings || below.origin.encrypted) {
+                vars.extend(self.lookup(host, name)?.map(|v| (&**name, Cow::Owned(v))));
+            }
+        }
+        Ok(vars)
+    }
+}
+
+/// One host's view of the store.
+pub struct HostVars {
+    pub store: Arc<Store>,
+    pub host: HostId,
+}
+
+impl Variables for HostVars {
+    fn get(&self, name: &str) -> Result<Option<Sourced<Json>>, String> {
+        let found = self.store.lookup(self.host, name);
+        let origin = match found.map_err(|error| error.to_string())? {
+            Some(var) => var.origin.to_string(),
+            None if template::MAGIC.contains(&name) => "the inventory".to_owned(),
+            None => return Ok(None),
+        };
+        match Scope::new(&self.store, self.host).variable_as_json(name) {
+            Ok(value) => Ok(value.map(|value| Sourced { value, origin })),
+            Err(cause) => Err(format!("{cause} ({name} is set in {origin})")),
+        }
+    }
+
+    fn render(&self, template: &str) -> Result<String, String> {
+        Scope::new(&self.store, self.host).render_as_text(template)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Secrets {
+    Masked,
+    Shown,
+}
+
+/// A host's variables for display.
+#[derive(Debug, Default, Serialize)]
+pub struct ShownVars {
+    /// As written, without templating.
+    pub vars: IndexMap<String, Json>,
+    /// The `ansible_*` variables after templating.
+    pub rendered: IndexMap<String, Json>,
+    /// Why each of the other `ansible_*` variables cannot be evaluated.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub errors: IndexMap<String, String>,
+}
+
+impl HostVars {
+    /// The variables whose name is `wanted`.
+    pub fn show(&self, secrets: Secrets, wanted: impl Fn(&str) -> bool) -> Result<ShownVars> {
+        static NAMES: OnceLock<Vec<&str>> = OnceLock::new();
+        let reserved = NAMES.get_or_init(|| RESERVED.split(' ').collect());
+        let masked = secrets == Secrets::Masked;
+        let mut shown = ShownVars::default();
+        for (name, var) in self.store.all(self.host)? {
+            if !wanted(name) || reserved.binary_search(&name).is_ok() {
+                continue;
+            }
+            let hidden = masked && (var.origin.encrypted || is_secret_name(name));
+            let written = match hidden {
+                true => Ok(MASK.into()),
+                false => self.written(&var.value, masked),
+            };
+            let written = written.map_err(|cause| var.origin.error(format!("{name}: {cause}")))?;
+            if name.starts_with("ansible_") {
+                let scope = Scope::new(&self.store, self.host);
+                let rendered = match var.value {
+                    _ if hidden => Ok(Some(written.clone())),
+                    Value::Vault(_) if masked => Ok(Some(written.clone())),
+                    _ => scope.variable_as_json(name),
+                };
+                match rendered {
+                    Ok(None) => {}
+                    Ok(Some(mut value)) => {
+                        if masked {
+                            mask(&mut value, scope.saw_secret());
+                        }
+                        shown.rendered.insert(name.to_owned(), value);
+                    }
+                    Err(cause) => drop(shown.errors.insert(name.to_owned(), cause)),
+                }
+            }
+            shown.vars.insert(name.to_owned(), written);
+        }
+        Ok(shown)
+    }
+
+    fn written(&self, value: &Value, masked: bool) -> Result<Json, String> {
+        Ok(match value {
+            Value::Null => Json::Null,
+            Value::Bool(flag) => Json::Bool(*flag),
+            Value::Int(number) => json_int(*number),
+            Value::Float(number) => json_float(*number),
+            Value::Str(text) | Value::Literal(text) if masked => mask_within(text).into(),
+            Value::Str(text) | Value::Literal(text) => Json::from(&**text),
+            Value::Vault(_) if masked => MASK.into(),
+            Value::Vault(encrypted) => Json::from(&*encrypted.open(&self.store.vault)?),
+            Value::List(items) => {
+                let items = items.iter().map(|item| self.written(item, masked));
+                items.collect::<Result<_, _>>()?
+            }
+            Value::Map(entries) => {
+                let entries =
+                    entries
+                        .iter()
+                        .map(|(key, value)| match masked && is_secret_name(key) {
+                            true => Ok((&**key, MASK.into())),
+                            false => Ok((&**key, self.written(value, masked)?)),
+                        });
+                entries.collect::<Result<_, String>>()?
+            }
+        })
+    }
+}
+
+fn mask(value: &mut Json, secret: bool) {
+    match value {
+        _ if secret => *value = MASK.into(),
+        Json::String(text) => *text = mask_within(text).into_owned(),
+        Json::Array(items) => items.iter_mut().for_each(|item| mask(item, false)),
+        Json::Object(entries) => (entries.iter_mut()).for_each(|(k, v)| mask(v, is_secret_name(k))),
+        _ => {}
+    }
+}
+
+/// A number that JSON cannot hold is given as text.
+pub fn json_int(number: i128) -> Json {
+    serde_json::Number::from_i128(number).map_or_else(|| number.to_string().into(), Json::Number)
+}
+
+pub fn json_float(number: f64) -> Json {
+    serde_json::Number::from_f64(number).map_or_else(|| float_text(number).into(), Json::Number)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn reserved_names_are_sorted_for_searching() {
+        assert!(super::RESERVED.split(' ').is_sorted());
+    }
+}

@@ -1,0 +1,101 @@
+//! The files below `group_vars/` and `host_vars/`, each read when a host first needs it.
+
+use std::collections::{HashMap, HashSet};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use super::config::Settings;
+use super::document::Document;
+use super::paths::{self, Walk};
+use super::value::Table;
+use super::vault::Vault;
+use crate::error::{Error, Result};
+
+type Tables = Arc<[Arc<Table>]>;
+
+/// One `group_vars` or `host_vars` folder.
+pub struct VarsDir {
+    path: PathBuf,
+    /// Each entry in lower case, with and without its extension, so that a name without a file
+    /// costs no system call.
+    listed: OnceLock<Result<HashSet<String>>>,
+    loaded: Mutex<HashMap<Arc<str>, Result<Tables>>>,
+}
+
+impl VarsDir {
+    /// `None` if there is no such folder.
+    pub fn open(path: PathBuf) -> Result<Option<Self>> {
+        match path.metadata() {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                Err(Error::new(format!("cannot be read: {error}")).in_file(paths::shown(&path)))
+            }
+            found => Ok(found.is_ok_and(|dir| dir.is_dir()).then(|| Self {
+                path,
+                listed: OnceLock::new(),
+                loaded: Mutex::default(),
+            })),
+        }
+    }
+
+    /// The variables for a host or group, one table per file, the strongest last.
+    pub fn tables(&self, name: &Arc<str>, settings: &Settings, vault: &Vault) -> Result<Tables> {
+        let listed = self.listed.get_or_init(|| self.list()).as_ref();
+        let first_part = name.split('/').next().unwrap_or_default();
+        if !(listed.map_err(Error::clone)?).contains(&first_part.to_lowercase()) {
+            return Ok(Tables::default());
+        }
+        let load = || {
+            let read = |file: &PathBuf| Ok(Arc::new(Document::read(file, vault)?.vars(settings)?));
+            let files = self.files(name, &settings.vars_extensions)?;
+            files.iter().map(read).collect()
+        };
+        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        loaded.entry(name.clone()).or_insert_with(load).clone()
+    }
+
+    fn list(&self) -> Result<HashSet<String>> {
+        let entries = Walk::default().enter(&self.path)?;
+        let names = entries.iter().flat_map(|e| [e.file_name(), e.file_stem()]);
+        let lower = |name: &std::ffi::OsStr| name.to_string_lossy().to_lowercase();
+        Ok(names.flatten().map(lower).collect())
+    }
+
+    /// Only the first of `name`, `name.yml`, `name.yaml` and `name.json` counts.
+    fn files(&self, name: &str, extensions: &[String]) -> Result<Vec<PathBuf>> {
+        let extended = (extensions.iter()).map(|e| format!("{name}.{}", e.trim_start_matches('.')));
+        let mut candidates = std::iter::once(name.to_owned())
+            .chain(extended)
+            .map(|name| self.path.join(name));
+        let mut files = Vec::new();
+        match candidates.find(|path| path.exists()) {
+            Some(dir) if dir.is_dir() => {
+                gather(&dir, extensions, &mut Walk::default(), &mut files)?
+            }
+            file => files.extend(file),
+        }
+        Ok(files)
+    }
+}
+
+fn gather(
+    dir: &Path,
+    extensions: &[String],
+    walk: &mut Walk,
+    files: &mut Vec<PathBuf>,
+) -> Result<()> {
+    for path in walk.enter(dir)? {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if name.starts_with('.') || name.ends_with('~') {
+            continue;
+        }
+        let extension = paths::extension(&path);
+        if path.is_dir() && extension.is_empty() {
+            gather(&path, extensions, walk, files)?;
+        } else if path.is_file() && (extension.is_empty() || extensions.contains(&extension)) {
+            files.push(path);
+        }
+    }
+    walk.leave();
+    Ok(())
+}

@@ -1,0 +1,215 @@
+//! Ansible Vault 1.1 and 1.2: where passwords come from, and decryption.
+
+use std::io::BufRead;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, OnceLock};
+
+use ctr::cipher::{KeyIvInit, StreamCipher};
+use hmac::{Hmac, KeyInit, Mac};
+use secrecy::{ExposeSecret, SecretSlice};
+use sha2::Sha256;
+
+use super::config::Settings;
+use super::{document, paths, warn};
+use crate::error::{Error, Result};
+
+const HEADER: &[u8] = b"$ANSIBLE_VAULT";
+const ROUNDS: u32 = 10_000;
+
+/// The vault flags of the command line.
+#[derive(Debug, Clone, Default)]
+pub struct VaultOptions {
+    /// Each is `SOURCE` or `LABEL@SOURCE`, where the source is a file, a script or `prompt`.
+    pub ids: Vec<String>,
+    pub password_files: Vec<String>,
+    pub ask: bool,
+}
+
+/// The passwords at hand, each with its label.
+#[derive(Default)]
+pub struct Vault {
+    passwords: Vec<(String, SecretSlice<u8>)>,
+    label_must_match: bool,
+}
+
+/// A `!vault` value. It is decrypted once, when it is first needed.
+pub struct Encrypted {
+    envelope: Arc<str>,
+    plain: OnceLock<Result<Arc<str>, String>>,
+}
+
+impl Encrypted {
+    pub fn new(envelope: Arc<str>) -> Self {
+        let plain = OnceLock::new();
+        Self { envelope, plain }
+    }
+
+    pub fn open(&self, vault: &Vault) -> Result<Arc<str>, String> {
+        let decrypt = || match String::from_utf8(vault.decrypt(self.envelope.as_bytes())?) {
+            Ok(text) => Ok(text.into()),
+            Err(_) => Err("the vault does not hold UTF-8 text".to_owned()),
+        };
+        self.plain.get_or_init(decrypt).clone()
+    }
+}
+
+pub fn is_encrypted(bytes: &[u8]) -> bool {
+    bytes.starts_with(HEADER)
+}
+
+impl Vault {
+    /// Gathers the passwords. It is an error if a flag names a source and no source gives one.
+    pub fn unlock(options: &VaultOptions, settings: &Settings, cwd: &Path) -> Result<Self> {
+        let default = &settings.vault_default_id;
+        let labelled = |source: &str| format!("{default}@{source}");
+        let configured = settings.vault_password_file.iter();
+        let ask = options.ask || settings.ask_vault_password;
+        let ids = (settings.vault_ids.iter().chain(&options.ids).cloned())
+            .chain(options.password_files.iter().map(|file| labelled(file)))
+            .chain(configured.map(|file| labelled(&file.to_string_lossy())))
+            .chain(ask.then(|| labelled("prompt")));
+        let mut vault = Self {
+            passwords: Vec::new(),
+            label_must_match: settings.vault_id_must_match,
+        };
+        let mut failures = Vec::new();
+        for id in ids {
+            let (label, source) = id.split_once('@').unwrap_or(("", &id));
+            let name = if label.is_empty() { default } else { label };
+            let password = match source {
+                "prompt" | "prompt_ask_vault_pass" => Ok(prompt(name)?),
+                _ => vault.read_password(&paths::resolve(source, cwd), label),
+            };
+            match password {
+                Ok(password) => vault.passwords.push((name.to_owned(), password.into())),
+                Err(error) => failures.push(error),
+            }
+        }
+        let asked_for = !(options.ids.is_empty() && options.password_files.is_empty());
+        if asked_for && vault.passwords.is_empty() && !failures.is_empty() {
+            return Err(failures.swap_remove(0));
+        }
+        failures.iter().for_each(warn);
+        Ok(vault)
+    }
+
+    fn read_password(&self, path: &Path, label: &str) -> Result<Vec<u8>> {
+        let fail = |cause: String| {
+            Error::new(format!("gives no vault password: {cause}")).in_file(paths::shown(path))
+        };
+        let mut password = if path.is_file() && paths::is_executable(path) {
+            run_script(path, label).map_err(fail)?
+        } else {
+            let bytes = document::read_bytes(path).map_err(fail)?;
+            match bytes.trim_ascii() {
+                bytes if is_encrypted(bytes) => self.decrypt(bytes).map_err(fail)?,
+                bytes => bytes.to_vec(),
+            }
+        };
+        let is_break = |byte: &u8| b"\r\n".contains(byte);
+        while password.pop_if(|byte| is_break(byte)).is_some() {}
+        password.drain(..password.iter().take_while(|byte| is_break(byte)).count());
+        if password.is_empty() {
+            return Err(fail("it is empty".into()));
+        }
+        Ok(password)
+    }
+
+    pub fn decrypt(&self, envelope: &[u8]) -> Result<Vec<u8>, String> {
+        let sealed = Sealed::parse(envelope)?;
+        if self.passwords.is_empty() {
+            return Err("a vault password is needed: pass --vault-password-file, \
+                        --vault-id or --ask-vault-pass"
+                .into());
+        }
+        let (matching, others): (Vec<_>, Vec<_>) =
+            (self.passwords.iter()).partition(|(label, _)| *label == sealed.label);
+        let others = others.into_iter().filter(|_| !self.label_must_match);
+        (matching.into_iter().chain(others))
+            .find_map(|(_, password)| sealed.open(password.expose_secret()))
+            .ok_or_else(|| format!("no vault password fits (vault id `{}`)", sealed.label))
+    }
+}
+
+fn run_script(path: &Path, label: &str) -> Result<Vec<u8>, String> {
+    if !document::is_program(path) {
+        return Err("it is executable and no program; run `chmod -x` on it".into());
+    }
+    let mut command = Command::new(path);
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    if stem.ends_with("-client") && !label.is_empty() {
+        command.args(["--vault-id", label]);
+    }
+    let output = (command.stdin(Stdio::inherit()).stderr(Stdio::inherit()))
+        .output()
+        .map_err(|error| format!("it cannot be run: {error}"))?;
+    if !output.status.success() {
+        return Err(format!("it ended with {}", output.status));
+    }
+    Ok(output.stdout)
+}
+
+/// Asks at the terminal or, where there is none, reads a line of standard input.
+fn prompt(label: &str) -> Result<Vec<u8>> {
+    let typed = rpassword::prompt_password(format!("Vault password ({label}): "))
+        .or_else(|error| match std::fs::File::open("/dev/tty") {
+            Ok(_) => Err(error),
+            Err(_) => std::io::stdin().lock().lines().next().unwrap_or(Err(error)),
+        })
+        .map_err(|error| {
+            Error::new(format!("cannot ask for the vault password: {error}"))
+                .hint("pass --vault-password-file")
+        })?;
+    match typed.trim() {
+        "" => Err(Error::new("the vault password is empty")),
+        password => Ok(password.into()),
+    }
+}
+
+struct Sealed {
+    label: String,
+    salt: Vec<u8>,
+    mac: Vec<u8>,
+    ciphertext: Vec<u8>,
+}
+
+impl Sealed {
+    /// A header line, then in hex three lines that are hex themselves.
+    fn parse(envelope: &[u8]) -> Result<Self, &'static str> {
+        const DAMAGED: &str = "the vault's text is damaged";
+        let text = str::from_utf8(envelope).map_err(|_| DAMAGED)?;
+        let (header, body) = text.split_once(['\n', '\r']).ok_or(DAMAGED)?;
+        let fields: Vec<&str> = header.split(';').map(str::trim).collect();
+        let label = match fields[..] {
+            ["$ANSIBLE_VAULT", _, "AES256"] => "default",
+            ["$ANSIBLE_VAULT", _, "AES256", label, ..] => label,
+            ["$ANSIBLE_VAULT", _, _, ..] => return Err("the vault's cipher is not AES256"),
+            _ => return Err("the vault's text does not start with `$ANSIBLE_VAULT;`"),
+        };
+        let body: String = body.split_ascii_whitespace().collect();
+        let inner = hex::decode(body).map_err(|_| DAMAGED)?;
+        let mut lines = inner.splitn(3, |&byte| byte == b'\n');
+        let mut next = || hex::decode(lines.next().ok_or(DAMAGED)?).map_err(|_| DAMAGED);
+        Ok(Self {
+            label: label.to_owned(),
+            salt: next()?,
+            mac: next()?,
+            ciphertext: next()?,
+        })
+    }
+
+    fn open(&self, password: &[u8]) -> Option<Vec<u8>> {
+        let keys = pbkdf2::pbkdf2_hmac_array::<Sha256, 80>(password, &self.salt, ROUNDS);
+        let mac = Hmac::<Sha256>::new_from_slice(&keys[32..64]).ok()?;
+        let mac = mac.chain_update(&self.ciphertext);
+        mac.verify_slice(&self.mac).ok()?;
+        let mut plain = self.ciphertext.clone();
+        ctr::Ctr128BE::<aes::Aes256>::new_from_slices(&keys[..32], &keys[64..])
+            .ok()?
+            .apply_keystream(&mut plain);
+        let padding = usize::from(*plain.last()?);
+        plain.truncate(plain.len().checked_sub(padding)?);
+        Some(plain)
+    }
+}
