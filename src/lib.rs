@@ -10,6 +10,7 @@ pub mod error;
 pub mod history;
 pub mod inventory;
 pub mod model;
+pub mod policy;
 pub mod report;
 pub mod settings;
 pub mod text;

@@ -2,20 +2,25 @@
 
 use clap::Args;
 
-use super::policy_args::ConfigArgs;
+use super::policy_args::{ConfigArgs, GateArgs};
 use super::{Exit, print};
 use crate::error::{Error, Result};
-use crate::settings::TEMPLATE;
+use crate::model::span_text;
+use crate::policy::Policy;
+use crate::settings::{Channel, Settings, TEMPLATE};
 use crate::text::printable;
 
 #[derive(Args)]
 pub struct Config {
-    /// Check the settings file and its waivers instead, and say which files those are
+    /// Check the settings and the waivers instead, and print what is in effect. Sends nothing
     #[arg(long)]
     check: bool,
 
     #[command(flatten)]
     settings: ConfigArgs,
+
+    #[command(flatten)]
+    gate: GateArgs,
 }
 
 impl Config {
@@ -25,11 +30,67 @@ impl Config {
             return Ok(Exit::Clean);
         }
         let settings = self.settings.load()?;
-        let path = settings.path.as_ref().ok_or_else(|| {
-            Error::new("no settings file was found")
-                .hint("start one with `confgap config > confgap.yml`")
-        })?;
-        print(&format!("{}: valid\n", printable(&path.to_string_lossy())))?;
+        if settings.path.is_none() && self.gate.waivers.is_none() {
+            let error = Error::new("no settings file was found");
+            return Err(error.hint("start one with `confgap config > confgap.yml`"));
+        }
+        let lines = in_effect(&settings, &self.gate.policy(&settings)?);
+        let lines = lines.iter().map(|line| printable(line) + "\n");
+        print(&lines.collect::<String>())?;
         Ok(Exit::Clean)
     }
+}
+
+fn in_effect(settings: &Settings, policy: &Policy) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut add =
+        |name: &str, value: &dyn std::fmt::Display| lines.push(format!("{name}: {value}"));
+    if let Some(path) = &settings.path {
+        add("settings", &path.display());
+    }
+    if let Some(history) = settings.history.as_ref().map(|h| h.to_string_lossy()) {
+        // A database's URL may hold its password.
+        match history.split_once("://") {
+            Some((scheme, _)) => add("history", &format!("a {scheme} URL")),
+            None => add("history", &history),
+        }
+    }
+    if let Some(fleet) = &settings.fleet {
+        add("fleet", fleet);
+    }
+    for folder in &settings.probe_dirs {
+        add("probes", &folder.display());
+    }
+    add("fail on", &policy.gate.fail_on);
+    if !policy.gate.grace.is_zero() {
+        add("grace", &span_text(policy.gate.grace));
+    }
+    let waivers = policy.waivers();
+    for (name, waivers) in [("waiver", waivers.in_force), ("expired", waivers.expired)] {
+        for w in waivers {
+            let (scope, until) = (w.scope(), w.expires.readable());
+            add(
+                name,
+                &format!("{scope}, until {until} ({}: {})", w.owner, w.reason),
+            );
+        }
+    }
+    for destination in &settings.alerts.destinations {
+        let how = match &destination.channel {
+            Channel::Slack { .. } => "Slack".to_owned(),
+            Channel::Webhook { .. } => "webhook".to_owned(),
+            Channel::Mail(mail) => format!("mail through {} port {}", mail.server, mail.port),
+        };
+        let mut whose = destination.owners.clone();
+        if destination.unclaimed {
+            whose.push("unclaimed hosts".to_owned());
+        } else if whose.is_empty() {
+            whose.push("every host".to_owned());
+        }
+        add(
+            "alerts",
+            &format!("{} by {how}, for {}", destination.name, whose.join(", ")),
+        );
+    }
+    lines
 }

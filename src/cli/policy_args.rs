@@ -2,10 +2,13 @@
 
 use std::path::PathBuf;
 
+use chrono::TimeDelta;
 use clap::Args;
 
-use crate::error::Result;
-use crate::settings::Settings;
+use crate::error::{Error, Result};
+use crate::model::{FailOn, Time};
+use crate::policy::Policy;
+use crate::settings::{Settings, parse_span};
 
 #[derive(Args, Debug, Clone, Default)]
 pub struct ConfigArgs {
@@ -17,5 +20,53 @@ pub struct ConfigArgs {
 impl ConfigArgs {
     pub fn load(&self) -> Result<Settings> {
         Settings::load(self.config.as_deref())
+    }
+}
+
+/// For a command that judges findings and sends no alerts.
+#[derive(Args, Debug, Clone, Default)]
+pub struct GateArgs {
+    /// A YAML file of accepted findings, which are shown and do not fail the run
+    #[arg(long, value_name = "FILE")]
+    pub waivers: Option<PathBuf>,
+
+    /// The lowest severity that gives exit code 2: low, medium or high. Add `library`, as in
+    /// high,library, for replaced libraries to count [default: low]
+    #[arg(long, value_name = "SEVERITY")]
+    pub fail_on: Vec<String>,
+
+    /// How long a service may be stale before it counts, such as 30m
+    #[arg(long, value_name = "DURATION", value_parser = parse_span)]
+    pub grace: Option<TimeDelta>,
+}
+
+impl GateArgs {
+    /// Each flag that was given replaces its setting.
+    pub fn policy(&self, settings: &Settings) -> Result<Policy> {
+        let mut settings = settings.clone();
+        if !self.fail_on.is_empty() {
+            let words = self.fail_on.join(",");
+            settings.fail_on = (words.parse::<FailOn>())
+                .map_err(|why| Error::new(format!("--fail-on {words}: {why}")))?;
+        }
+        settings.waivers = self.waivers.clone().or(settings.waivers);
+        settings.grace = self.grace.unwrap_or(settings.grace);
+        Policy::load(&settings, Time::now())
+    }
+}
+
+#[derive(Args, Debug, Clone, Default)]
+pub struct PolicyArgs {
+    #[command(flatten)]
+    pub gate: GateArgs,
+
+    /// Send no alerts. The next scan that does send them tells of what is still open
+    #[arg(long)]
+    pub no_alerts: bool,
+}
+
+impl PolicyArgs {
+    pub fn policy(&self, settings: &Settings) -> Result<Policy> {
+        self.gate.policy(settings)
     }
 }

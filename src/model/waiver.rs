@@ -78,3 +78,10 @@ impl std::str::FromStr for FailOn {
         })
     }
 }
+
+impl std::fmt::Display for FailOn {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let library = if self.library { ",library" } else { "" };
+        write!(f, "{}{library}", self.severity)
+    }
+}

@@ -1,0 +1,90 @@
+//! The same policy, applied to what the history holds.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Case, Policy, Standing};
+use crate::cli::Exit;
+use crate::model::{HostRecord, Kind, Period, Record, Time, WindowRecord};
+
+impl Policy {
+    /// Gives each open window the waiver that holds now. Without a waiver file, that is the one
+    /// its last scan recorded, until it expires. A closed window keeps what it had.
+    pub fn apply_to_record(&self, record: &mut Record) {
+        let hosts = record.hosts.iter();
+        let groups: HashMap<&str, &[String]> = hosts.map(|h| (&*h.host, &*h.groups)).collect();
+        for window in record.windows.iter_mut().filter(|window| window.is_open()) {
+            let groups = groups.get(&*window.host).copied().unwrap_or_default();
+            let case = Case::of_window(window);
+            let waiver = match self.has_file {
+                true => (self.waiver_for(&window.host, groups, &case).cloned()).map(Arc::new),
+                false => window.waiver.clone().filter(|w| self.now <= w.expires),
+            };
+            let young = self
+                .gate
+                .young_window(&case, aged_to(record.period, window));
+            (window.in_grace, window.waiver) = (young.is_some(), waiver);
+        }
+        if self.has_file {
+            record.waivers = self.waivers();
+        }
+        record.fail_on = self.gate.fail_on;
+        record.grace_ms = self.gate.grace.num_milliseconds();
+        for doubt in [Standing::MaybeOlder, Standing::MaybeWorse] {
+            let count = self.open_standings(record).filter(|&s| s == doubt).count();
+            if let Some(why) = self.gate.doubt(doubt).filter(|_| count > 0) {
+                record
+                    .notes
+                    .push(format!("for {count} of the open windows, {why}"));
+            }
+        }
+    }
+
+    /// `None` for a closed window, which never sets the exit code.
+    pub fn standing_of_window(&self, record: &Record, window: &WindowRecord) -> Option<Standing> {
+        let now = aged_to(record.period, window);
+        (window.is_open())
+            .then(|| (self.gate).standing(&Case::of_window(window), window.waiver.is_some(), now))
+    }
+
+    /// The exit code of a record to which the policy has been applied.
+    pub fn exit_of_record(&self, record: &Record) -> Exit {
+        let has_failure = |host: &HostRecord| {
+            (host.failed.iter()).any(|service| !self.waives_failure(host, service))
+        };
+        if self.open_standings(record).any(|s| s == Standing::Counts)
+            || record.hosts.iter().any(has_failure)
+        {
+            Exit::Found
+        } else if record.is_incomplete() || self.open_standings(record).any(Standing::is_doubtful) {
+            Exit::Incomplete
+        } else {
+            Exit::Clean
+        }
+    }
+
+    fn open_standings<'a>(&'a self, record: &'a Record) -> impl Iterator<Item = Standing> {
+        (record.windows.iter()).filter_map(|window| self.standing_of_window(record, window))
+    }
+
+    /// A record names a failed service by its label, which starts with its probe.
+    fn waives_failure(&self, host: &HostRecord, service: &str) -> bool {
+        let probes = host.probes.iter().filter(|p| service.starts_with(&***p));
+        let case = Case {
+            probe: probes.max_by_key(|p| p.len()).map_or(service, |p| p),
+            instance: &format!("{}.service", service.rsplit(' ').next().unwrap_or(service)),
+            kind: Kind::Config,
+            failed: true,
+            severity: None,
+            content_unknown: false,
+            window: None,
+            paths: Vec::new(),
+        };
+        self.waiver_for(&host.host, &host.groups, &case).is_some()
+    }
+}
+
+/// Nothing has shown an open window closed since its last scan, so it has aged to the period's end.
+fn aged_to(period: Period, window: &WindowRecord) -> Time {
+    period.to.max(window.last_seen.unwrap_or_default())
+}

@@ -1,0 +1,169 @@
+//! The waiver file, and what each of its entries covers.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
+use glob::MatchOptions;
+use regex::Regex;
+
+use super::Case;
+use crate::error::Result;
+use crate::inventory::Pattern;
+use crate::model::{Time, Waiver};
+use crate::settings::fields::{self, Fields};
+use crate::text;
+use crate::yaml::Node;
+
+const KEYS: &[&str] = &[
+    "hosts", "probe", "instance", "path", "reason", "owner", "expires",
+];
+const MAX_BYTES: u64 = 1 << 20;
+
+/// A waiver, ready to match.
+#[derive(Debug, Clone)]
+pub struct Rule {
+    pub waiver: Waiver,
+    hosts: Pattern,
+    probe: Option<glob::Pattern>,
+    instance: Option<glob::Pattern>,
+    paths: Vec<glob::Pattern>,
+}
+
+pub fn read(path: &Path) -> Result<Vec<Rule>> {
+    parse(&text::read_file(path, MAX_BYTES)?).map_err(|error| error.in_file(path))
+}
+
+/// The file is a list, on its own or under the key `waivers`.
+pub fn parse(source: &str) -> Result<Vec<Rule>> {
+    let root = fields::load(source)?;
+    let list = match root.entry("waivers") {
+        Some((_, list)) => Fields::new(&root, "the waiver file", &["waivers"]).map(|_| list)?,
+        None => &root,
+    };
+    let items = list.as_seq().or(list.is_null().then_some(&[]));
+    let items = items.ok_or_else(|| {
+        list.error(format!("waivers must be a list, not {}", list.describe()))
+            .hint("start each waiver with `- hosts:`")
+    })?;
+    items.iter().map(Rule::read).collect()
+}
+
+impl Rule {
+    fn read(node: &Node) -> Result<Self> {
+        let fields = Fields::new(node, "a waiver", KEYS)?;
+        let missing = |key| fields.error(key, "is missing");
+        let (hosts_text, hosts) =
+            (fields.parsed("hosts", hosts)?).ok_or_else(|| missing("hosts"))?;
+        let waiver = Waiver {
+            hosts: hosts_text,
+            probe: fields.text("probe")?,
+            instance: fields.text("instance")?,
+            paths: fields.list("path")?,
+            reason: fields.required("reason")?.trim().to_owned(),
+            owner: fields.required("owner")?.trim().to_owned(),
+            expires: (fields.parsed("expires", expiry)?).ok_or_else(|| missing("expires"))?,
+        };
+        // Left empty, either would widen the waiver unnoticed.
+        for (key, is_empty) in [
+            ("probe", waiver.probe.is_none()),
+            ("instance", waiver.instance.is_none()),
+            ("path", waiver.paths.is_empty()),
+        ] {
+            if is_empty && node.get(key).is_some() {
+                return Err(fields.error(key, "is empty"));
+            }
+        }
+        if waiver.probe.is_none() && waiver.instance.is_none() && waiver.paths.is_empty() {
+            let error = node.error("a waiver needs a `probe`, an `instance` or a `path`");
+            return Err(error.hint("write `probe: '*'` to waive everything on its hosts"));
+        }
+        let wildcards = |key: &str, text: &str| {
+            glob::Pattern::new(text).map_err(|e| fields.error(key, format!("is not valid: {e}")))
+        };
+        let name =
+            |key, text: &Option<String>| text.as_ref().map(|t| wildcards(key, t)).transpose();
+        let path = |text: &String| match (text.starts_with('/'), text.ends_with('/')) {
+            (false, _) => Err(fields.error("path", "must start with `/`")),
+            (true, true) => wildcards("path", &format!("{text}**")),
+            (true, false) => wildcards("path", text),
+        };
+        Ok(Self {
+            hosts,
+            probe: name("probe", &waiver.probe)?,
+            instance: name("instance", &waiver.instance)?,
+            paths: waiver.paths.iter().map(path).collect::<Result<_>>()?,
+            waiver,
+        })
+    }
+
+    pub fn covers(&self, host: &str, groups: &[String], case: &Case) -> bool {
+        let unit = case.instance.strip_suffix(".service");
+        let is_instance = |pattern: &glob::Pattern| {
+            pattern.matches(case.instance) || unit.is_some_and(|unit| pattern.matches(unit))
+        };
+        self.takes_probe(case.probe)
+            && self.instance.as_ref().is_none_or(is_instance)
+            && (self.paths.is_empty() || self.covers_every_change(case))
+            && self.takes_host(host, groups)
+    }
+
+    /// A failed unit, or a difference that no file explains, is no change to a path.
+    fn covers_every_change(&self, case: &Case) -> bool {
+        let options = MatchOptions {
+            require_literal_separator: true,
+            ..MatchOptions::new()
+        };
+        let is_covered = |path: &&str| {
+            let climbs = path.split('/').any(|part| part == "..");
+            self.paths.iter().any(|pattern| {
+                pattern.as_str() == *path || (!climbs && pattern.matches_with(path, options))
+            })
+        };
+        !case.failed && !case.paths.is_empty() && case.paths.iter().all(is_covered)
+    }
+
+    pub fn takes_host(&self, host: &str, groups: &[String]) -> bool {
+        self.hosts.matches(host, groups)
+    }
+
+    pub fn takes_probe(&self, probe: &str) -> bool {
+        self.probe.as_ref().is_none_or(|name| name.matches(probe))
+    }
+}
+
+/// A host is judged alone, so a pattern may not depend on its place among others.
+fn hosts(text: &str) -> Result<(String, Pattern), String> {
+    static SUBSCRIPT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(^|[,: ])[^~,: ]+\[-?\d+([:-]\d*)?\]($|[,: ])").expect("a valid pattern")
+    });
+    if SUBSCRIPT.is_match(text) {
+        return Err(
+            "a subscript such as web[0] means another host when the inventory changes".into(),
+        );
+    }
+    if text.split([',', ':', ' ']).any(|t| t.starts_with('@')) {
+        return Err("name the hosts here, not in an @FILE".into());
+    }
+    let pattern = Pattern::parse(text).map_err(|error| error.to_string())?;
+    Ok((text.to_owned(), pattern))
+}
+
+/// A date holds through its last moment in UTC. A time without a zone is in UTC, as YAML has it.
+fn expiry(text: &str) -> Result<Time, String> {
+    let last_moment = NaiveTime::from_hms_milli_opt(23, 59, 59, 999).unwrap_or_default();
+    let text = text.trim();
+    let time = text.replacen(' ', "T", 1);
+    // chrono takes a year of any length, and so would read 01-02-26 as the year 1.
+    let has_year = text.split('-').next().is_some_and(|year| year.len() == 4);
+    (DateTime::parse_from_rfc3339(text).map(Time::from).ok())
+        .or_else(|| {
+            let day = text.parse::<NaiveDate>().map(|d| d.and_time(last_moment));
+            let moment = day
+                .or_else(|_| time.parse())
+                .or_else(|_| NaiveDateTime::parse_from_str(&time, "%Y-%m-%dT%H:%M"));
+            Some(moment.ok()?.and_utc().into())
+        })
+        .filter(|_| has_year)
+        .ok_or_else(|| "expected a date such as 2026-09-30, or an RFC 3339 time".to_owned())
+}
