@@ -3,6 +3,7 @@
 mod config;
 pub mod connection_args;
 mod exit;
+pub mod history_args;
 mod inventory;
 pub mod inventory_args;
 pub mod output_args;

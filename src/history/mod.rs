@@ -1,8 +1,30 @@
 //! Stores each host as it finishes, and joins scans into windows. See docs/history.md.
 
+mod archive;
+mod coverage;
+mod database;
+mod fleet;
+mod handle;
+mod hosts;
 mod incidents;
+mod join;
+mod key;
+mod memory;
+mod of_history;
 mod of_scan;
 mod record;
+mod shelf;
+mod sql;
+mod sweeps;
+mod texts;
+mod timeline;
+mod upkeep;
+mod windows;
 
+pub use archive::{Archive, FleetSummary};
+pub use fleet::default_fleet;
+pub use handle::{History, default_path};
 pub use of_scan::{record_of, select_from};
 pub use record::{HostFilter, Query};
+pub use shelf::{Edit, Shelf};
+pub use upkeep::{Pruned, Pruning};

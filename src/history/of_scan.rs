@@ -3,11 +3,11 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use super::coverage::Outcome;
 use super::record::{Builder, Details, Owner, Query};
 use crate::error::Result;
 use crate::model::{
     Blindness, HostRecord, HostReport, Period, Record, RecordSource, Scan, Status, Unobserved,
-    Verdict,
 };
 
 /// Every window of the scan, however short. The period is the scan's own, so windows begin before it.
@@ -88,63 +88,30 @@ fn add_windows(builder: &mut Builder, report: &HostReport) {
 }
 
 fn host_of(report: &HostReport, ran: Period, probes: &[Arc<str>]) -> HostRecord {
-    let answered = report.error.is_none() && report.status != Status::Unreachable;
-    let unobserved = blind_spots(report).into_iter().map(|spot| Unobserved {
+    let outcome = Outcome::of(report);
+    let unobserved = outcome.blind.into_iter().map(|spot| Unobserved {
         from: ran.from,
         to: ran.to,
         ongoing: true,
-        probe: spot.probe.map(Arc::from),
+        probe: spot.probe,
         cause: spot.cause,
-        reason: spot.reason.into(),
+        reason: spot.reason,
     });
-    let failed = report.services.iter().filter(|finding| finding.failed);
     HostRecord {
         host: report.host.as_str().into(),
         groups: report.groups.clone(),
         status: report.status,
         clean: false,
         retired_at: None,
-        observed: answered.then_some(ran),
-        probes: if answered { probes.into() } else { Vec::new() },
-        failed: failed.map(|finding| finding.label()).collect(),
+        observed: outcome.answered.then_some(ran),
+        probes: if outcome.answered {
+            probes.into()
+        } else {
+            Vec::new()
+        },
+        failed: outcome.failed.into_iter().map(|(_, label)| label).collect(),
         windows: 0,
         short_windows: 0,
         unobserved: unobserved.collect(),
     }
-}
-
-/// Something that a scan of a host could not check.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(super) struct BlindSpot {
-    pub probe: Option<String>,
-    pub cause: Blindness,
-    pub reason: String,
-}
-
-pub(super) fn blind_spots(report: &HostReport) -> Vec<BlindSpot> {
-    if report.status == Status::Skipped {
-        return Vec::new();
-    }
-    let cause = match report.status {
-        Status::Unreachable => Blindness::Unreachable,
-        _ => Blindness::Incomplete,
-    };
-    let spot = |probe: Option<&String>, reason: String| BlindSpot {
-        probe: probe.cloned(),
-        cause,
-        reason,
-    };
-    let mut spots = Vec::new();
-    let failures = report.error.iter();
-    spots.extend(failures.map(|e| spot(None, format!("{}: {}", e.stage, e.message))));
-    spots.extend(report.gaps.iter().map(|gap| spot(None, gap.reason.clone())));
-    for finding in report.with_verdict(Verdict::Unknown) {
-        let why = finding.gaps.first().map_or("unknown", |gap| &gap.reason);
-        let reason = format!("{}: {why}", finding.label());
-        spots.push(spot(Some(&finding.probe), reason));
-    }
-    if spots.is_empty() && report.is_incomplete() {
-        spots.push(spot(None, report.status.to_string()));
-    }
-    spots
 }

@@ -9,7 +9,7 @@ use super::incidents;
 use crate::error::Result;
 use crate::model::{
     Confidence, Difference, Evidence, Exposure, Finding, HostRecord, Kind, Period, Record,
-    RecordSource, Remedy, SCHEMA, Selection, Severity, Sweep, Time, Window, WindowChange,
+    RecordSource, Remedy, SCHEMA, Selection, Severity, Status, Sweep, Time, Window, WindowChange,
     WindowRecord,
 };
 
@@ -24,6 +24,10 @@ pub struct Query {
     pub selection: Selection,
     /// Carries out `selection.limit`.
     pub hosts: Option<HostFilter>,
+    /// Only the windows of this probe, unit, instance or label.
+    pub service: Option<String>,
+    /// Only each service's latest window.
+    pub latest_only: bool,
     /// A longer pause between two scans of a host counts as unobserved.
     pub max_gap: Option<chrono::TimeDelta>,
 }
@@ -33,9 +37,7 @@ impl Query {
     pub(super) fn covers(&self, window: &Window) -> bool {
         let began = |until| window.start <= until || window.earliest_start < until;
         let lasted = |since| window.end.is_none_or(|end| end > since);
-        self.until.is_none_or(began)
-            && self.since.is_none_or(lasted)
-            && !(self.selection.open_only && window.end.is_some())
+        self.until.is_none_or(began) && self.since.is_none_or(lasted)
     }
 
     /// The measure is from `start` to `end`. The outer bounds of a healthy deploy's window reach
@@ -99,6 +101,14 @@ pub(super) struct Owner<'a> {
     pub unit: Option<&'a str>,
 }
 
+impl Owner<'_> {
+    fn is_called(&self, name: &str) -> bool {
+        let unit = self.unit.unwrap_or(self.instance);
+        let stem = unit.strip_suffix(".service").unwrap_or(unit);
+        [self.service, self.probe, self.instance, unit, stem].contains(&name)
+    }
+}
+
 #[derive(Default)]
 struct Tally {
     listed: u64,
@@ -138,6 +148,10 @@ impl<'a> Builder<'a> {
         shared
     }
 
+    pub fn has_windows(&self, host: &str) -> bool {
+        (self.tallies.get(host)).is_some_and(|tally| tally.listed + tally.short > 0)
+    }
+
     /// Lists the window, counts it or drops it, as the query asks. `seen` gives the last sight of
     /// it while open, and is called only if that matters.
     pub fn add<E>(
@@ -153,6 +167,12 @@ impl<'a> Builder<'a> {
         }
         if self.query.is_short(&window) {
             tally.short += 1;
+            return Ok(None);
+        }
+        if (self.query.selection.open_only && window.end.is_some())
+            || (self.query.service.as_deref()).is_some_and(|name| !owner.is_called(name))
+        {
+            tally.hidden += 1;
             return Ok(None);
         }
         let (last_seen, details) = seen()?.unzip();
@@ -200,6 +220,22 @@ impl<'a> Builder<'a> {
         Ok(self.windows.last_mut())
     }
 
+    /// Returns how many it dropped. The windows are oldest first.
+    fn keep_latest(&mut self) -> usize {
+        let (mut seen, before) = (HashSet::new(), self.windows.len());
+        self.windows.reverse();
+        self.windows.retain(|w| {
+            let latest = seen.insert((w.host.clone(), w.probe.clone(), w.instance.clone()));
+            let keep = latest || w.is_open();
+            if let Some(tally) = self.tallies.get_mut(&w.host).filter(|_| !keep) {
+                tally.listed -= 1;
+            }
+            keep
+        });
+        self.windows.reverse();
+        before - self.windows.len()
+    }
+
     /// Fills in each host's counts and whether it is clean.
     pub fn finish(
         mut self,
@@ -208,6 +244,22 @@ impl<'a> Builder<'a> {
         mut hosts: Vec<HostRecord>,
         sweeps: Vec<Sweep>,
     ) -> Record {
+        self.windows.sort_unstable_by(|a, b| {
+            (a.window.start, &a.host, &a.window.id).cmp(&(b.window.start, &b.host, &b.window.id))
+        });
+        let mut notes = Vec::new();
+        if self.query.latest_only {
+            let earlier = self.keep_latest();
+            if earlier > 0 {
+                notes.push(format!("Earlier windows, which --all shows: {earlier}."));
+            }
+        }
+        let stale: HashSet<&str> = (self.windows.iter())
+            .filter(|w| w.kind != Kind::Library && w.window.start <= period.to)
+            .filter(|w| w.window.end.is_none_or(|end| end > period.to))
+            .filter(|_| source.history.is_some())
+            .map(|w| &*w.host)
+            .collect();
         for host in &mut hosts {
             let tally = self.tallies.remove(&host.host).unwrap_or_default();
             host.windows = tally.listed;
@@ -216,11 +268,11 @@ impl<'a> Builder<'a> {
                 && !host.is_incomplete()
                 && host.failed.is_empty()
                 && tally.listed + tally.hidden == 0;
+            // The last scan may have come before the window, or have run other probes.
+            if host.status == Status::InSync && stale.contains(&*host.host) {
+                host.status = Status::Stale;
+            }
         }
-        self.windows.sort_unstable_by(|a, b| {
-            (a.window.start, &a.host, &a.window.id).cmp(&(b.window.start, &b.host, &b.window.id))
-        });
-        let mut notes = Vec::new();
         if self.unassessed > 0 {
             notes.push(format!(
                 "Windows left out because no scan saw them open, so that nothing says whether \

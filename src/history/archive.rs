@@ -1,0 +1,116 @@
+//! The history as the commands that read it use it. They need no key, and create no file.
+
+use std::io::Write;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::database::Database;
+use super::record::Query;
+use super::sql::Sql;
+use super::upkeep::{self, Pruned, Pruning};
+use super::{of_history, sweeps};
+use crate::error::Result;
+use crate::model::{Record, RecordSource, Sweep, Time};
+
+pub struct Archive(Database);
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct FleetSummary {
+    pub fleet: String,
+    /// Without those that are retired.
+    pub hosts: i64,
+    pub scans: i64,
+    pub first_scan: Option<Time>,
+    pub last_scan: Option<Time>,
+    pub open_windows: i64,
+    pub closed_windows: i64,
+}
+
+impl Archive {
+    /// A file that does not exist reads as an empty history.
+    pub fn open(path: &Path) -> Result<Self> {
+        Database::existing(path).map(Self)
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// The fleets that were ever scanned, or with `host` those that have a host of that name.
+    pub async fn fleet_names(&self, host: Option<&str>) -> Result<Vec<String>> {
+        let host = host.map(str::to_owned);
+        let sql = "SELECT name FROM fleets WHERE
+                       EXISTS (SELECT 1 FROM hosts WHERE fleet = fleets.id AND hosts.name = ?1)
+                       OR ?1 IS NULL AND (EXISTS (SELECT 1 FROM hosts WHERE fleet = fleets.id)
+                           OR EXISTS (SELECT 1 FROM sweeps WHERE fleet = fleets.id))
+                   ORDER BY name";
+        let rows: Vec<(String,)> = self.0.read(move |db| db.all(sql, [host])).await?;
+        Ok(rows.into_iter().map(|(name,)| name).collect())
+    }
+
+    pub async fn fleets(&self) -> Result<Vec<FleetSummary>> {
+        let sql = "SELECT name,
+                (SELECT count(*) FROM hosts WHERE fleet = f.id AND retired_at IS NULL),
+                (SELECT count(*) FROM sweeps WHERE fleet = f.id),
+                (SELECT min(started_at) FROM sweeps WHERE fleet = f.id),
+                (SELECT max(started_at) FROM sweeps WHERE fleet = f.id),
+                (SELECT count(*) FROM windows JOIN hosts ON hosts.id = host
+                 WHERE fleet = f.id AND latest_end IS NULL),
+                (SELECT count(*) FROM windows JOIN hosts ON hosts.id = host WHERE fleet = f.id)
+            FROM fleets f ORDER BY name";
+        let rows: Vec<(_, _, _, _, _, i64, i64)> = self.0.read(move |db| db.all(sql, [])).await?;
+        let summaries = rows.into_iter().map(|row| FleetSummary {
+            fleet: row.0,
+            hosts: row.1,
+            scans: row.2,
+            first_scan: row.3,
+            last_scan: row.4,
+            open_windows: row.5,
+            closed_windows: row.6 - row.5,
+        });
+        Ok(summaries.collect())
+    }
+
+    /// Oldest first.
+    pub async fn sweeps(&self, fleet: &str) -> Result<Vec<Sweep>> {
+        let name = fleet.to_owned();
+        let load = move |db: &_| match sweeps::find_fleet(db, &name)? {
+            Some(fleet) => sweeps::load(db, fleet.id),
+            None => Ok(Vec::new()),
+        };
+        self.0.read(load).await
+    }
+
+    /// The record is empty if there is no such fleet.
+    pub async fn record(&self, fleet: Option<&str>, query: &Query, now: Time) -> Result<Record> {
+        let source = RecordSource {
+            history: Some(self.path().to_string_lossy().into_owned()),
+            fleet: fleet.map(str::to_owned),
+            scan_file: None,
+        };
+        let query = query.clone();
+        let read = move |db: &_| of_history::read(db, source, &query, now);
+        self.0.read(read).await
+    }
+
+    pub async fn prune(&self, pruning: Pruning) -> Result<Pruned> {
+        let dry_run = pruning.dry_run;
+        let prune = move |db: &_| upkeep::prune(db, &pruning);
+        let pruned = self.0.write_durably(prune).await?;
+        if !dry_run && let Err(error) = self.0.compact().await {
+            tracing::warn!("the file keeps its size, and will reuse the space: {error}");
+        }
+        Ok(pruned)
+    }
+
+    /// Writes every row as a line of JSON, and hands `out` back.
+    pub async fn export<W: Write + Send + 'static>(
+        &self,
+        mut out: W,
+    ) -> Result<(W, std::io::Result<()>)> {
+        let export = move |db: &_| upkeep::export(db, &mut out).map(|written| (out, written));
+        self.0.read(export).await
+    }
+}

@@ -1,0 +1,102 @@
+//! The history as a scan uses it.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::database::Database;
+use super::shelf::Shelf;
+use super::sweeps::{self, Underway};
+use super::{hosts, key};
+use crate::error::{Error, Result};
+use crate::model::{DigestKey, HostMemory, HostReport, Sweep};
+
+/// `history.db` in the user's data folder.
+pub fn default_path() -> Result<PathBuf> {
+    let named = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from);
+    let folder = (named.filter(|folder| folder.is_absolute()))
+        .or_else(|| Some(std::env::home_dir()?.join(".local/share")))
+        .ok_or_else(|| {
+            Error::new("there is no home folder to keep the history in")
+                .hint("pass --history PATH or --no-history")
+        })?;
+    Ok(folder.join("confgap/history.db"))
+}
+
+/// Each call is one transaction. One that fails loses nothing else, and later ones may succeed.
+#[derive(Clone)]
+pub struct History {
+    database: Database,
+    key: DigestKey,
+    sweep: Arc<Mutex<Option<Arc<Underway>>>>,
+}
+
+impl History {
+    /// Opens the file and its key, and makes both if need be.
+    pub fn open(path: &Path) -> Result<Self> {
+        let database = Database::create(path)?;
+        Ok(Self {
+            key: key::load(database.path())?,
+            database,
+            sweep: Arc::default(),
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.database.path()
+    }
+
+    pub fn key(&self) -> DigestKey {
+        self.key.clone()
+    }
+
+    /// Starts the sweep that the calls below belong to. Its id, start, inventory and probes
+    /// must be set. If this fails they can still be made, and record the sweep themselves.
+    pub async fn begin(&self, fleet: &str, sweep: &Sweep) -> Result<()> {
+        let underway = Arc::new(Underway {
+            fleet: fleet.to_owned(),
+            sweep: sweep.clone(),
+            key_id: self.key.id(),
+        });
+        *self.sweep.lock().unwrap_or_else(PoisonError::into_inner) = Some(underway.clone());
+        let begin = move |db: &_| sweeps::begin(db, &underway).map(drop);
+        self.database.write(begin).await
+    }
+
+    /// The host's last known state. It is empty if `machine` shows that the host was rebuilt.
+    pub async fn memory(&self, host: &str, machine: Option<&str>) -> Result<HostMemory> {
+        let underway = self.underway()?;
+        let (host, machine) = (host.to_owned(), machine.map(str::to_owned));
+        let recall = move |db: &_| hosts::recall(db, &underway, &host, machine.as_deref());
+        self.database.read(recall).await
+    }
+
+    /// Records a host, whether or not it answered. `memory` is what the judge handed back.
+    pub async fn store(&self, report: &HostReport, memory: Option<&HostMemory>) -> Result<()> {
+        let underway = self.underway()?;
+        let (report, memory) = (report.clone(), memory.cloned());
+        let store = move |db: &_| hosts::store(db, &underway, &report, memory);
+        self.database.write(store).await
+    }
+
+    /// Ends the sweep. `inventory` names every host before any `--limit`: the fleet's other hosts
+    /// are retired. An empty one retires none.
+    pub async fn finish(&self, sweep: &Sweep, inventory: &[String]) -> Result<()> {
+        let underway = self.underway()?;
+        let (sweep, inventory) = (sweep.clone(), inventory.to_vec());
+        let finish = move |db: &_| {
+            let fleet = sweeps::finish(db, &underway, &sweep)?;
+            hosts::take_stock(db, fleet, &underway.sweep, &inventory)
+        };
+        self.database.write_durably(finish).await
+    }
+
+    /// The fleet's small durable values.
+    pub fn shelf(&self, fleet: &str) -> Shelf {
+        Shelf::new(self.database.clone(), fleet)
+    }
+
+    fn underway(&self) -> Result<Arc<Underway>> {
+        let sweep = self.sweep.lock().unwrap_or_else(PoisonError::into_inner);
+        (sweep.clone()).ok_or_else(|| Error::new("no sweep has begun").in_file(self.path()))
+    }
+}

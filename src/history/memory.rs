@@ -1,0 +1,88 @@
+//! The judge's memory, kept by service so that scans of different probes do not undo each other.
+
+use std::collections::BTreeMap;
+
+use rusqlite::Connection;
+
+use super::database::Fallible;
+use super::sql::Sql;
+use super::texts;
+use crate::model::{HostMemory, ServiceMemory, Snapshot};
+
+pub fn load(db: &Connection, host: i64, key_id: &str) -> Fallible<HostMemory> {
+    let rows: Vec<(String, String, String, String)> = db.all(
+        "SELECT key_id, at_start, at_load, memory FROM services
+         WHERE host = ?1 AND memory IS NOT NULL ORDER BY probe, instance",
+        [host],
+    )?;
+    let mut memory = HostMemory {
+        key_id: key_id.to_owned(),
+        ..HostMemory::default()
+    };
+    for (its_key, at_start, at_load, rest) in rows {
+        let mut service: ServiceMemory = serde_json::from_str(&rest)?;
+        if its_key == key_id {
+            service.at_start = texts::get_json(db, &at_start)?;
+            service.at_load = match at_load == at_start {
+                true => service.at_start.clone(),
+                false => texts::get_json(db, &at_load)?,
+            };
+        } else {
+            // Under the host's present key, its digests would all look like changes.
+            service.changes.iter_mut().for_each(|c| c.digest = None);
+        }
+        for digest in digests(&service) {
+            if !memory.texts.contains_key(digest)
+                && let Some(text) = texts::get(db, digest)?
+            {
+                memory.texts.insert(digest.to_owned(), text);
+            }
+        }
+        memory.services.push(service);
+    }
+    Ok(memory)
+}
+
+/// Writes into the service's row, and takes the texts that it stores out of `unsaved`.
+pub fn save(
+    db: &Connection,
+    host: i64,
+    key_id: &str,
+    mut service: ServiceMemory,
+    unsaved: &mut BTreeMap<String, String>,
+) -> Fallible<()> {
+    for digest in digests(&service) {
+        if let Some(text) = unsaved.remove(digest) {
+            texts::put_under(db, digest, &text)?;
+        }
+    }
+    let same = service.at_start == service.at_load;
+    let put = |snapshot: &mut Snapshot| texts::put_json(db, &std::mem::take(snapshot));
+    let at_start = put(&mut service.at_start)?;
+    let at_load = match same {
+        true => at_start.clone(),
+        false => put(&mut service.at_load)?,
+    };
+    service.at_load = Snapshot::default();
+    db.run(
+        "UPDATE services SET key_id = ?4, at_start = ?5, at_load = ?6, memory = ?7
+         WHERE host = ?1 AND probe = ?2 AND instance = ?3",
+        (
+            host,
+            &service.probe,
+            &service.instance,
+            key_id,
+            at_start,
+            at_load,
+            serde_json::to_string(&service)?,
+        ),
+    )?;
+    Ok(())
+}
+
+/// Of every file whose text the judge may ask for.
+pub fn digests(service: &ServiceMemory) -> impl Iterator<Item = &str> {
+    let files = (service.at_start.files.values()).chain(service.at_load.files.values());
+    let changed = service.changes.iter().filter_map(|c| c.digest.as_deref());
+    files.map(|content| content.digest.as_str()).chain(changed)
+}

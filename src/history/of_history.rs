@@ -1,0 +1,164 @@
+//! The record of a period, from the history alone.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use rusqlite::{Connection, Row};
+
+use super::coverage::{MAX_PAUSE, Runs};
+use super::database::Fallible;
+use super::record::{Builder, Details, Owner, Query};
+use super::sql::{Sql, text_at};
+use super::timeline::{Membership, Timeline};
+use super::windows::{ExposedEarlier, select_window, window_at};
+use super::{sweeps, texts};
+use crate::model::{Evidence, Exposure, Period, Record, RecordSource, Sweep, Time};
+
+struct HostRow {
+    id: i64,
+    name: String,
+    groups: Vec<String>,
+    added_at: Time,
+    retired_at: Option<Time>,
+}
+
+pub fn read(db: &Connection, source: RecordSource, query: &Query, now: Time) -> Fallible<Record> {
+    let fleet = match &source.fleet {
+        Some(name) => sweeps::find_fleet(db, name)?,
+        None => None,
+    };
+    let (sweeps, rows) = match fleet {
+        Some(fleet) => (sweeps::load(db, fleet.id)?, hosts(db, fleet.id, query)?),
+        None => Default::default(),
+    };
+    // The scanner's clock may be ahead of ours.
+    let now = sweeps.last().map_or(now, |last| now.max(last.finished_at));
+    let begins = sweeps.first().map(|first| first.started_at);
+    let to = query.until.map_or(now, |until| until.min(now));
+    let from = query.since.or(begins).unwrap_or(to).min(to);
+    let period = Period { from, to };
+
+    let timeline = Timeline::new(period, query.max_gap.unwrap_or(MAX_PAUSE), &sweeps);
+    let mut builder = Builder::new(query, now);
+    let (mut runs, mut diffs) = (Runs::default(), HashMap::new());
+    let mut hosts = Vec::new();
+    for row in rows {
+        add_windows(db, &mut builder, &row, &mut diffs)?;
+        let member = Membership {
+            added_at: Some(row.added_at).filter(|&at| begins.is_some_and(|first| at > first)),
+            retired_at: row.retired_at,
+        };
+        let absent = member.added_at.is_some_and(|at| at > to)
+            || member.retired_at.is_some_and(|at| at < from);
+        if !absent || builder.has_windows(&row.name) {
+            let name = builder.share(&row.name);
+            hosts.push(timeline.host(name, row.groups, &member, &runs.of(db, row.id)?));
+        }
+    }
+    let mut record = builder.finish(source, period, hosts, around(sweeps, period));
+    if let Some(pruned) = fleet.map(|fleet| fleet.pruned_before)
+        && pruned > query.since.unwrap_or_default()
+    {
+        let note = format!("What ended before {} was pruned.", pruned.readable());
+        record.notes.push(note);
+    }
+    Ok(record)
+}
+
+/// By name.
+fn hosts(db: &Connection, fleet: i64, query: &Query) -> Fallible<Vec<HostRow>> {
+    let mut rows = Vec::new();
+    let sql = "SELECT id, name, member_of, added_at, retired_at FROM hosts WHERE fleet = ?1
+               ORDER BY name";
+    db.each(sql, [fleet], |row| {
+        rows.push(HostRow {
+            id: row.get(0)?,
+            name: row.get(1)?,
+            groups: serde_json::from_str(text_at(row, 2)?.unwrap_or("[]"))?,
+            added_at: row.get(3)?,
+            retired_at: row.get(4)?,
+        });
+        Ok(())
+    })?;
+    if let Some(filter) = &query.hosts
+        && !rows.is_empty()
+    {
+        let all: Vec<_> = rows.iter().map(|row| (&*row.name, &*row.groups)).collect();
+        let wanted = filter(&all)?;
+        rows.retain(|row| wanted.contains(&row.name));
+    }
+    Ok(rows)
+}
+
+/// The period's sweeps, and on each side the one that bounds what they know.
+fn around(mut sweeps: Vec<Sweep>, period: Period) -> Vec<Sweep> {
+    sweeps.truncate(sweeps.partition_point(|s| s.started_at <= period.to) + 1);
+    let before = sweeps.partition_point(|s| s.started_at <= period.from);
+    sweeps.drain(..before.saturating_sub(1));
+    sweeps
+}
+
+type Diffs = HashMap<Arc<str>, Option<Arc<str>>>;
+
+fn add_windows(
+    db: &Connection,
+    builder: &mut Builder,
+    host: &HostRow,
+    diffs: &mut Diffs,
+) -> Fallible<()> {
+    let sql = select_window!(
+        "probe, instance, unit, service, last_seen, exposed_earlier, finding FROM windows
+         WHERE host = ?1"
+    );
+    db.each(sql, [host.id], |row| {
+        let owner = Owner {
+            host: &host.name,
+            probe: text_at(row, 7)?.unwrap_or_default(),
+            instance: text_at(row, 8)?.unwrap_or_default(),
+            unit: text_at(row, 9)?,
+            service: text_at(row, 10)?.unwrap_or_default(),
+        };
+        let window = window_at(row)?;
+        let closed = window.end.is_some();
+        let Some(record) = builder.add(&owner, window, || last_sight(row, closed))? else {
+            return Ok(());
+        };
+        for change in &mut record.changes {
+            let Some(digest) = change.diff.take() else {
+                continue;
+            };
+            if !diffs.contains_key(&digest) {
+                diffs.insert(digest.clone(), texts::get(db, &digest)?.map(Arc::from));
+            }
+            change.diff = diffs[&digest].clone();
+        }
+        Ok(())
+    })
+}
+
+fn last_sight(row: &Row, closed: bool) -> Fallible<Option<(Time, Details)>> {
+    let Some((seen, finding)) = row.get::<_, Option<Time>>(11)?.zip(text_at(row, 13)?) else {
+        return Ok(None);
+    };
+    let mut details: Details = serde_json::from_str(finding)?;
+    let earlier: Vec<ExposedEarlier> = serde_json::from_str(text_at(row, 12)?.unwrap_or("[]"))?;
+    for item in earlier {
+        details.evidence.push(Evidence {
+            text: format!("last seen to expose {}", item.text),
+            at: Some(item.last_seen),
+        });
+        // An open window is rated by what it exposes now, and a closed one by all it ever did.
+        if closed {
+            details.severity = details.severity.max(item.severity);
+            let exposure = details.security.get_or_insert_with(|| {
+                Arc::new(Exposure {
+                    exposed: Vec::new(),
+                    content_known: true,
+                })
+            });
+            let text = format!("{} (last seen {})", item.text, item.last_seen.readable());
+            Arc::make_mut(exposure).exposed.push(text);
+        }
+    }
+    Ok(Some((seen, details)))
+}

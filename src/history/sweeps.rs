@@ -1,0 +1,107 @@
+//! Fleets, and who scanned them when.
+
+use rusqlite::Connection;
+
+use super::database::Fallible;
+use super::sql::Sql;
+use super::texts::{self, Parsed};
+use crate::model::{Sweep, Time};
+
+/// The sweep that a scan is storing.
+pub struct Underway {
+    pub fleet: String,
+    pub sweep: Sweep,
+    pub key_id: String,
+}
+
+#[derive(Clone, Copy)]
+pub struct FleetRow {
+    pub id: i64,
+    pub pruned_before: Time,
+}
+
+pub fn find_fleet(db: &Connection, name: &str) -> Fallible<Option<FleetRow>> {
+    let row = db.first(
+        "SELECT id, pruned_before FROM fleets WHERE name = ?1",
+        [name],
+    )?;
+    Ok(row.map(|(id, pruned_before)| FleetRow { id, pruned_before }))
+}
+
+pub fn ensure_fleet(db: &Connection, name: &str) -> Fallible<FleetRow> {
+    if let Some(fleet) = find_fleet(db, name)? {
+        return Ok(fleet);
+    }
+    let (id, pruned_before) = db.one(
+        "INSERT INTO fleets (name) VALUES (?1) RETURNING id, pruned_before",
+        [name],
+    )?;
+    Ok(FleetRow { id, pruned_before })
+}
+
+/// Does nothing the second time.
+pub fn begin(db: &Connection, underway: &Underway) -> Fallible<FleetRow> {
+    let (fleet, sweep) = (ensure_fleet(db, &underway.fleet)?, &underway.sweep);
+    let known: Option<(i64,)> = db.first(
+        "SELECT 1 FROM sweeps WHERE fleet = ?1 AND id = ?2",
+        (fleet.id, &sweep.id),
+    )?;
+    if known.is_none() {
+        db.run(
+            "INSERT INTO sweeps (fleet, id, started_at, provenance) VALUES (?1, ?2, ?3, ?4)",
+            (
+                fleet.id,
+                &sweep.id,
+                sweep.started_at,
+                provenance(db, sweep)?,
+            ),
+        )?;
+    }
+    Ok(fleet)
+}
+
+pub fn finish(db: &Connection, underway: &Underway, sweep: &Sweep) -> Fallible<FleetRow> {
+    let fleet = begin(db, underway)?;
+    db.run(
+        "UPDATE sweeps SET finished_at = ?3, provenance = ?4 WHERE fleet = ?1 AND id = ?2",
+        (
+            fleet.id,
+            &underway.sweep.id,
+            sweep.finished_at.max(underway.sweep.started_at),
+            provenance(db, sweep)?,
+        ),
+    )?;
+    Ok(fleet)
+}
+
+/// Stores the part of a sweep that the next one most likely repeats.
+fn provenance(db: &Connection, sweep: &Sweep) -> Fallible<String> {
+    let lasting = Sweep {
+        id: String::new(),
+        started_at: Time::default(),
+        finished_at: Time::default(),
+        ..sweep.clone()
+    };
+    texts::put_json(db, &lasting)
+}
+
+/// Oldest first.
+pub fn load(db: &Connection, fleet: i64) -> Fallible<Vec<Sweep>> {
+    let rows: Vec<(String, Time, Option<Time>, String)> = db.all(
+        "SELECT id, started_at, finished_at, provenance FROM sweeps WHERE fleet = ?1
+         ORDER BY started_at, id",
+        [fleet],
+    )?;
+    let mut parsed = Parsed::<Sweep>::default();
+    let sweeps = rows.into_iter().map(|(id, started_at, finished, digest)| {
+        let lasting = parsed.get(db, &digest)?;
+        Ok(Sweep {
+            id,
+            started_at,
+            finished_at: finished.unwrap_or(started_at),
+            interrupted: lasting.interrupted || finished.is_none(),
+            ..Sweep::clone(&lasting)
+        })
+    });
+    sweeps.collect()
+}

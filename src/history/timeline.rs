@@ -1,0 +1,213 @@
+//! From a host's runs of coverage to what was known of it in a period, and what was not.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+
+use super::coverage::{BlindSpot, Run};
+use crate::model::{Blindness, HostRecord, Period, Status, Sweep, Time, Unobserved};
+
+pub struct Timeline {
+    period: Period,
+    max_gap: TimeDelta,
+    /// The times longer than `max_gap` in which the whole fleet had no sweep. Runs may span them.
+    pauses: Vec<Period>,
+    before_first: Arc<str>,
+    not_covered: Arc<str>,
+}
+
+/// When a host belonged to the fleet, where the history saw it come or go.
+pub struct Membership {
+    pub added_at: Option<Time>,
+    pub retired_at: Option<Time>,
+}
+
+/// The time strictly between two good scans. Where there is none, it has no bound.
+type Stretch = (Option<Time>, Option<Time>);
+
+impl Timeline {
+    pub fn new(period: Period, max_gap: TimeDelta, sweeps: &[Sweep]) -> Self {
+        let pauses = sweeps.windows(2).map(|pair| Period {
+            from: pair[0].started_at,
+            to: pair[1].started_at,
+        });
+        Self {
+            period,
+            max_gap,
+            pauses: pauses.filter(|p| p.to - p.from > max_gap).collect(),
+            before_first: "before its first scan in this history".into(),
+            not_covered: "no scan covered it".into(),
+        }
+    }
+
+    /// `runs` are in the order of their starts.
+    pub fn host(
+        &self,
+        host: Arc<str>,
+        groups: Vec<String>,
+        member: &Membership,
+        runs: &[Run],
+    ) -> HostRecord {
+        let to = self.period.to;
+        let mut past: Vec<&Run> = runs.iter().filter(|run| run.first <= to).collect();
+        past.sort_by_key(|run| run.last.min(to));
+        let status = past.last().map_or(Status::Unknown, |r| r.outcome.status);
+        past.retain(|run| run.outcome.answered);
+
+        // The last scan before the period speaks for its beginning.
+        let from = self.period.from;
+        let before = past.partition_point(|run| run.last < from);
+        let reaches = before > 0 && from - past[before - 1].last <= self.max_gap;
+        let relevant = &past[before - usize::from(reaches)..];
+        let first = relevant.iter().map(|run| run.first.max(from.min(run.last)));
+        let observed = (first.min().zip(relevant.last())).map(|(from, last)| Period {
+            from,
+            to: last.last.min(to),
+        });
+        let probes: BTreeSet<&Arc<str>> = distinct_probes(relevant).collect();
+        let retired_at = member.retired_at.filter(|&at| at <= to);
+        HostRecord {
+            host,
+            groups,
+            status,
+            clean: false,
+            retired_at,
+            observed,
+            failed: match retired_at {
+                Some(_) => Vec::new(),
+                None => failed(&past),
+            },
+            windows: 0,
+            short_windows: 0,
+            unobserved: match status {
+                Status::Skipped => Vec::new(),
+                _ => self.unobserved(member, runs, &probes),
+            },
+            probes: probes.into_iter().cloned().collect(),
+        }
+    }
+
+    /// First what nothing observed, then what only some probes missed.
+    fn unobserved(
+        &self,
+        member: &Membership,
+        runs: &[Run],
+        probes: &BTreeSet<&Arc<str>>,
+    ) -> Vec<Unobserved> {
+        let mut found = self.stretches(member, runs, None);
+        let whole = found.len();
+        let varies = runs
+            .windows(2)
+            .any(|pair| !std::rc::Rc::ptr_eq(&pair[0].probes, &pair[1].probes));
+        for &probe in probes {
+            let named = |spot: &BlindSpot| spot.probe.as_ref() == Some(probe);
+            if varies || runs.iter().any(|run| run.outcome.blind.iter().any(named)) {
+                let mut own = self.stretches(member, runs, Some(probe));
+                let bounds = |u: &Unobserved| (u.from, u.to, u.ongoing);
+                own.retain(|u| !found[..whole].iter().any(|w| bounds(w) == bounds(u)));
+                found.extend(own);
+            }
+        }
+        found
+    }
+
+    fn stretches(
+        &self,
+        member: &Membership,
+        runs: &[Run],
+        probe: Option<&Arc<str>>,
+    ) -> Vec<Unobserved> {
+        let concerns = |spot: &&BlindSpot| spot.probe.is_none() || spot.probe.as_ref() == probe;
+        let mut found = Vec::new();
+        let mut add = |stretch: Stretch, spot: Option<&BlindSpot>| {
+            let Some((from, to, ongoing)) = self.clip(stretch, member) else {
+                return;
+            };
+            let unscanned = match stretch {
+                (None, Some(_)) => &self.before_first,
+                _ => &self.not_covered,
+            };
+            found.push(Unobserved {
+                from,
+                to,
+                ongoing,
+                probe: probe.cloned(),
+                cause: spot.map_or(Blindness::NotScanned, |spot| spot.cause),
+                reason: spot.map_or(unscanned, |spot| &spot.reason).clone(),
+            });
+        };
+        // The last good scan so far, and the latest bad one.
+        let mut good: Option<Time> = None;
+        let mut bad: Option<(Time, &BlindSpot)> = None;
+        let spot_since = |bad: Option<(Time, _)>, good: Option<Time>| {
+            bad.filter(|(last, _)| Some(*last) >= good)
+                .map(|(_, spot)| spot)
+        };
+        let ran = |run: &&Run| probe.is_none_or(|probe| run.probes.contains(probe));
+        for run in runs.iter().filter(ran) {
+            if let Some(spot) = run.outcome.blind.iter().find(concerns) {
+                if bad.is_none_or(|(last, _)| last <= run.last) {
+                    bad = Some((run.last, spot));
+                }
+            } else if run.outcome.answered {
+                let spot = spot_since(bad, good);
+                if good.is_none_or(|at| {
+                    at < run.first && (spot.is_some() || run.first - at > self.max_gap)
+                }) {
+                    add((good, Some(run.first)), spot);
+                }
+                let fresh = run.first.max(good.unwrap_or_default());
+                let later = &self.pauses[self.pauses.partition_point(|p| p.from < fresh)..];
+                for pause in later.iter().take_while(|pause| pause.to <= run.last) {
+                    add((Some(pause.from), Some(pause.to)), None);
+                }
+                good = good.max(Some(run.last));
+            }
+        }
+        let spot = spot_since(bad, good);
+        let end = member.retired_at.unwrap_or(self.period.to);
+        if spot.is_some() || good.is_none_or(|at| end - at > self.max_gap) {
+            add((good, None), spot);
+        }
+        found
+    }
+
+    /// The part in the period and in the host's time in the fleet, and whether it holds the
+    /// period's end.
+    fn clip(&self, (after, before): Stretch, member: &Membership) -> Option<(Time, Time, bool)> {
+        let Period { from, to } = self.period;
+        let after = after.or(member.added_at.filter(|&at| at <= to));
+        let before = before.or(member.retired_at);
+        if after.is_some_and(|at| at >= to && before.is_some() || at > to)
+            || before.is_some_and(|at| at <= from || Some(at) <= after)
+        {
+            return None;
+        }
+        Some((
+            after.map_or(from, |at| at.max(from)),
+            before.map_or(to, |at| at.min(to)),
+            before.is_none_or(|at| at > to),
+        ))
+    }
+}
+
+fn distinct_probes<'a>(runs: &[&'a Run]) -> impl Iterator<Item = &'a Arc<str>> {
+    let mut sets: Vec<&'a Run> = runs.to_vec();
+    sets.dedup_by(|a, b| std::rc::Rc::ptr_eq(&a.probes, &b.probes));
+    sets.into_iter().flat_map(|run| run.probes.iter())
+}
+
+/// As the latest run of each one's probe found them. `answered` is in the order of the runs' ends.
+fn failed(answered: &[&Run]) -> Vec<String> {
+    let mut found = Vec::new();
+    for (at, run) in answered.iter().enumerate() {
+        for (probe, label) in &run.outcome.failed {
+            let rechecks = |later: &&Run| later.probes.iter().any(|p| **p == **probe);
+            if !answered[at + 1..].iter().any(rechecks) && !found.contains(label) {
+                found.push(label.clone());
+            }
+        }
+    }
+    found
+}

@@ -1,0 +1,150 @@
+//! Pruning a history, and exporting it.
+
+use std::collections::HashSet;
+use std::io::Write;
+
+use rusqlite::Connection;
+use rusqlite::types::ValueRef;
+use serde_json::{Map, Value, json};
+
+use super::database::{FORMAT, Fallible};
+use super::record::Details;
+use super::sql::{Sql, text_at};
+use super::{memory, texts};
+use crate::model::{SCHEMA, ServiceMemory, Time};
+
+/// Each comes after those that it refers to.
+const TABLES: &[&str] = &[
+    "texts", "fleets", "sweeps", "hosts", "services", "windows", "coverage", "shelf",
+];
+
+pub struct Pruning {
+    /// `None` for every fleet.
+    pub fleet: Option<String>,
+    /// `None` to remove the fleet altogether.
+    pub before: Option<Time>,
+    pub dry_run: bool,
+}
+
+/// How many of each went.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Pruned {
+    pub scans: i64,
+    pub windows: i64,
+    pub hosts: i64,
+    pub texts: i64,
+}
+
+pub fn prune(db: &Connection, pruning: &Pruning) -> Fallible<Pruned> {
+    let count = || -> Fallible<(i64, i64, i64, i64)> {
+        db.one(
+            "SELECT (SELECT count(*) FROM sweeps), (SELECT count(*) FROM windows),
+                    (SELECT count(*) FROM hosts), (SELECT count(*) FROM texts)",
+            [],
+        )
+    };
+    let before = count()?;
+    db.run("SAVEPOINT pruning", [])?;
+    let fleets: Vec<(i64,)> = db.all(
+        "SELECT id FROM fleets WHERE ?1 IS NULL OR name = ?1",
+        [&pruning.fleet],
+    )?;
+    for (fleet,) in fleets {
+        match pruning.before {
+            Some(time) => prune_fleet(db, fleet, time)?,
+            None => _ = db.run("DELETE FROM fleets WHERE id = ?1", [fleet])?,
+        }
+    }
+    drop_unused_texts(db)?;
+    let after = count()?;
+    if pruning.dry_run {
+        db.run("ROLLBACK TO SAVEPOINT pruning", [])?;
+    }
+    Ok(Pruned {
+        scans: before.0 - after.0,
+        windows: before.1 - after.1,
+        hosts: before.2 - after.2,
+        texts: before.3 - after.3,
+    })
+}
+
+/// Open windows and the last known state stay, however old.
+fn prune_fleet(db: &Connection, fleet: i64, before: Time) -> Fallible<()> {
+    for sql in [
+        "UPDATE fleets SET pruned_before = ?2 WHERE id = ?1 AND pruned_before < ?2",
+        "DELETE FROM sweeps WHERE fleet = ?1 AND started_at < ?2",
+        "DELETE FROM hosts WHERE fleet = ?1 AND retired_at < ?2",
+        "DELETE FROM windows
+         WHERE latest_end < ?2 AND host IN (SELECT id FROM hosts WHERE fleet = ?1)",
+        "DELETE FROM coverage
+         WHERE last_at < ?2 AND host IN (SELECT id FROM hosts WHERE fleet = ?1)",
+        // What was pruned must not read as a time that was observed and clean.
+        "UPDATE coverage SET first_at = ?2
+         WHERE first_at < ?2 AND host IN (SELECT id FROM hosts WHERE fleet = ?1)",
+    ] {
+        db.run(sql, (fleet, before))?;
+    }
+    Ok(())
+}
+
+fn drop_unused_texts(db: &Connection) -> Fallible<()> {
+    let direct: Vec<(String,)> = db.all(
+        "SELECT provenance FROM sweeps UNION SELECT probes FROM coverage
+         UNION SELECT outcome FROM coverage",
+        [],
+    )?;
+    let mut used: HashSet<String> = direct.into_iter().map(|(digest,)| digest).collect();
+    let sql = "SELECT at_start, at_load, memory FROM services WHERE memory IS NOT NULL";
+    db.each(sql, [], |row| {
+        let mut service: ServiceMemory = serde_json::from_str(&row.get::<_, String>(2)?)?;
+        for (column, snapshot) in [(0, &mut service.at_start), (1, &mut service.at_load)] {
+            let digest: String = row.get(column)?;
+            if used.insert(digest.clone()) {
+                *snapshot = texts::get_json(db, &digest)?;
+            }
+        }
+        used.extend(memory::digests(&service).map(str::to_owned));
+        Ok(())
+    })?;
+    let sql = "SELECT finding FROM windows WHERE finding IS NOT NULL";
+    db.each(sql, [], |row| {
+        let details: Details = serde_json::from_str(text_at(row, 0)?.unwrap_or_default())?;
+        let diffs = details.changes.iter().filter_map(|c| c.diff.as_deref());
+        used.extend(diffs.map(str::to_owned));
+        Ok(())
+    })?;
+    let all: Vec<(String,)> = db.all("SELECT digest FROM texts", [])?;
+    for (digest,) in all.iter().filter(|(digest,)| !used.contains(digest)) {
+        db.run("DELETE FROM texts WHERE digest = ?1", [digest])?;
+    }
+    Ok(())
+}
+
+/// The inner result is that of writing. The last line counts the rows, so a cut-off export shows.
+pub fn export(db: &Connection, out: &mut impl Write) -> Fallible<std::io::Result<()>> {
+    let mut line = |value: Value| writeln!(out, "{value}");
+    let mut written = line(json!({"schema": SCHEMA, "history_format": FORMAT}));
+    let mut count = 0u64;
+    for table in TABLES {
+        let mut statement = db.prepare(&format!("SELECT * FROM {table} ORDER BY 1, 2"))?;
+        let names = statement.column_names().into_iter().map(str::to_owned);
+        let names: Vec<String> = names.collect();
+        let mut rows = statement.query([])?;
+        while written.is_ok()
+            && let Some(row) = rows.next()?
+        {
+            let mut fields = Map::new();
+            for (column, name) in names.iter().enumerate() {
+                let value = match row.get_ref(column)? {
+                    ValueRef::Integer(number) => number.into(),
+                    _ => text_at(row, column)?.into(),
+                };
+                fields.insert(name.clone(), value);
+            }
+            written = line(json!({"table": table, "row": fields}));
+            count += 1;
+        }
+    }
+    let written = written.and_then(|()| line(json!({"rows": count})));
+    Ok(written.and_then(|()| out.flush()))
+}

@@ -1,0 +1,224 @@
+//! The rows of windows.
+
+use rusqlite::{Connection, Row, params};
+use serde::{Deserialize, Serialize};
+
+use super::database::Fallible;
+use super::sql::{Sql, text_at};
+use super::texts;
+use crate::error::Error;
+use crate::model::{Ending, Exposure, Finding, Severity, Time, Window};
+
+/// The most exposures that one window keeps from its earlier sights.
+const MAX_EARLIER: usize = 100;
+
+/// The columns that [`window_at`] reads, which come first in a query.
+macro_rules! select_window {
+    ($rest:literal) => {
+        concat!(
+            "SELECT id, earliest_start, latest_start, earliest_end, latest_end, ended_by, paths, ",
+            $rest
+        )
+    };
+}
+pub(super) use select_window;
+
+pub fn window_at(row: &Row) -> Fallible<Window> {
+    let ended_by = text_at(row, 5)?.map(str::parse).transpose();
+    let mut paths: Vec<String> = serde_json::from_str(text_at(row, 6)?.unwrap_or("[]"))?;
+    paths.shrink_to_fit();
+    Ok(Window {
+        id: row.get(0)?,
+        earliest_start: row.get(1)?,
+        start: row.get(2)?,
+        earliest_end: row.get(3)?,
+        end: row.get(4)?,
+        ended_by: ended_by.map_err(|e| Error::new(format!("a window's ending is damaged: {e}")))?,
+        paths,
+    })
+}
+
+pub struct OpenWindow {
+    pub window: Window,
+    pub probe: String,
+    pub instance: String,
+    pub unit: Option<String>,
+    pub last_seen: Time,
+}
+
+pub fn open_on(db: &Connection, host: i64) -> Fallible<Vec<OpenWindow>> {
+    let mut found = Vec::new();
+    let sql = select_window!(
+        "probe, instance, unit, last_seen FROM windows WHERE host = ?1 AND latest_end IS NULL"
+    );
+    db.each(sql, [host], |row| {
+        found.push(OpenWindow {
+            window: window_at(row)?,
+            probe: row.get(7)?,
+            instance: row.get(8)?,
+            unit: row.get(9)?,
+            last_seen: row.get(10)?,
+        });
+        Ok(())
+    })?;
+    Ok(found)
+}
+
+/// Something that a window exposed, and later no longer did.
+#[derive(Serialize, Deserialize)]
+pub struct ExposedEarlier {
+    pub text: String,
+    pub severity: Option<Severity>,
+    pub last_seen: Time,
+}
+
+/// Adds the window or replaces its bounds.
+pub fn put(db: &Connection, host: i64, finding: &Finding, window: &Window) -> Fallible<()> {
+    db.run(
+        "INSERT INTO windows (host, id, probe, instance, unit, service, earliest_start,
+             latest_start, earliest_end, latest_end, ended_by, paths)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
+         ON CONFLICT (host, id) DO UPDATE SET earliest_start = ?7, latest_start = ?8,
+             earliest_end = ?9, latest_end = ?10, ended_by = ?11, paths = ?12",
+        params![
+            host,
+            window.id,
+            finding.probe,
+            finding.instance,
+            finding.unit,
+            finding.label(),
+            window.earliest_start,
+            window.start,
+            window.earliest_end,
+            window.end,
+            window.ended_by.map(Ending::as_str),
+            serde_json::to_string(&window.paths)?,
+        ],
+    )?;
+    Ok(())
+}
+
+pub fn see_open(
+    db: &Connection,
+    host: i64,
+    finding: &Finding,
+    window: &Window,
+    seen: Time,
+) -> Fallible<()> {
+    let still_open = Window {
+        earliest_end: None,
+        end: None,
+        ended_by: None,
+        ..window.clone()
+    };
+    put(db, host, finding, &still_open)?;
+    let earlier = exposed_earlier(db, host, &window.id, finding)?;
+    let mut kept = Finding {
+        window: None,
+        closed_windows: Vec::new(),
+        ..finding.clone()
+    };
+    for change in &mut kept.changes {
+        let diff = change.diff.take();
+        change.diff = diff.map(|diff| texts::put(db, &diff)).transpose()?;
+    }
+    db.run(
+        "UPDATE windows SET last_seen = ?3, exposed_earlier = ?4, finding = ?5
+         WHERE host = ?1 AND id = ?2",
+        (
+            host,
+            &window.id,
+            seen,
+            earlier,
+            serde_json::to_string(&kept)?,
+        ),
+    )?;
+    Ok(())
+}
+
+/// A later edit can take back the dangerous part of a change while the window stays open.
+fn exposed_earlier(
+    db: &Connection,
+    host: i64,
+    id: &str,
+    now: &Finding,
+) -> Fallible<Option<String>> {
+    #[derive(Deserialize)]
+    struct Before {
+        severity: Option<Severity>,
+        security: Option<Exposure>,
+    }
+    let row: (Option<Time>, Option<String>, Option<String>) = db.one(
+        "SELECT last_seen, exposed_earlier, finding FROM windows WHERE host = ?1 AND id = ?2",
+        (host, id),
+    )?;
+    let (Some(last_seen), earlier, Some(before)) = row else {
+        return Ok(None);
+    };
+    let before: Before = serde_json::from_str(&before)?;
+    let mut earlier: Vec<ExposedEarlier> =
+        serde_json::from_str(earlier.as_deref().unwrap_or("[]"))?;
+    let known = before.security.filter(|exposure| exposure.content_known);
+    let lines = known.into_iter().flat_map(|exposure| exposure.exposed);
+    earlier.extend(lines.map(|text| ExposedEarlier {
+        text,
+        severity: before.severity,
+        last_seen,
+    }));
+    let still = |text| now.security.iter().any(|e| e.exposed.contains(&text));
+    earlier.retain(|item| !still(item.text.clone()));
+    earlier.truncate(MAX_EARLIER);
+    match earlier.is_empty() {
+        true => Ok(None),
+        false => Ok(Some(serde_json::to_string(&earlier)?)),
+    }
+}
+
+pub fn find(db: &Connection, host: i64, id: &str) -> Fallible<Option<Window>> {
+    let mut found = None;
+    let sql = select_window!("host FROM windows WHERE host = ?1 AND id = ?2");
+    db.each(sql, (host, id), |row| {
+        found = Some(window_at(row)?);
+        Ok(())
+    })?;
+    Ok(found)
+}
+
+/// Whether the service has a window that overlaps this one and ends within `slack_ms` of it.
+pub fn has_twin(
+    db: &Connection,
+    host: i64,
+    finding: &Finding,
+    window: &Window,
+    slack_ms: i64,
+) -> Fallible<bool> {
+    let twin: Option<(i64,)> = db.first(
+        "SELECT 1 FROM windows WHERE host = ?1 AND probe = ?2 AND instance = ?3
+         AND latest_end > ?4 AND abs(latest_end - ?5) <= ?6 LIMIT 1",
+        (
+            host,
+            &finding.probe,
+            &finding.instance,
+            window.start,
+            window.end,
+            slack_ms,
+        ),
+    )?;
+    Ok(twin.is_some())
+}
+
+/// Ends it between its last sight and `by`.
+pub fn end(db: &Connection, host: i64, open: &OpenWindow, how: Ending, by: Time) -> Fallible<()> {
+    let last = open.last_seen.max(open.window.start);
+    db.run(
+        "UPDATE windows SET earliest_end = ?3, latest_end = ?4, ended_by = ?5
+         WHERE host = ?1 AND id = ?2",
+        (host, &open.window.id, last, by.max(last), how.as_str()),
+    )?;
+    Ok(())
+}
+
+pub fn end_all(db: &Connection, host: i64, how: Ending, by: Time) -> Fallible<()> {
+    let open = open_on(db, host)?;
+    open.iter().try_for_each(|one| end(db, host, one, how, by))
+}
