@@ -11,7 +11,12 @@ echo '127.0.0.1 localhost' > /etc/hosts
 echo 'hosts: files myhostname' > /etc/nsswitch.conf
 : > /etc/resolv.conf
 rm -f /etc/hostname /etc/machine-id /var/lib/dbus/machine-id /etc/nginx/sites-enabled/default
+
+# Hosts may not set the clock that they share, so chrony runs without doing that (-x).
 sed -i '/^pool /d' /etc/chrony/chrony.conf
+sed -i 's/^DAEMON_OPTS="/&-x /' /etc/default/chrony
+mkdir -p /etc/systemd/system/chrony.service.d
+printf '[Unit]\nConditionCapability=\n' > /etc/systemd/system/chrony.service.d/container.conf
 
 # Only sshd starts at boot; a scenario starts what it needs.
 find /etc/systemd/system/multi-user.target.wants -type l ! -name ssh.service -delete
