@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime};
 use glob::MatchOptions;
 use regex::Regex;
 
@@ -57,7 +57,7 @@ impl Rule {
             (fields.parsed("hosts", hosts)?).ok_or_else(|| missing("hosts"))?;
         let waiver = Waiver {
             hosts: hosts_text,
-            probe: fields.text("probe")?,
+            probe: fields.text("probe")?.map(|name| name.to_lowercase()),
             instance: fields.text("instance")?,
             paths: fields.list("path")?,
             reason: fields.required("reason")?.trim().to_owned(),
@@ -128,7 +128,7 @@ impl Rule {
     }
 
     pub fn takes_probe(&self, probe: &str) -> bool {
-        self.probe.as_ref().is_none_or(|name| name.matches(probe))
+        self.probe.as_ref().is_none_or(|name| name.matches(&probe.to_lowercase()))
     }
 }
 
@@ -150,20 +150,21 @@ fn hosts(text: &str) -> Result<(String, Pattern), String> {
 }
 
 /// A date holds through its last moment in UTC. A time without a zone is in UTC, as YAML has it.
+/// Forms in which the day and the month could be swapped are refused.
 fn expiry(text: &str) -> Result<Time, String> {
+    const DATES: [&str; 4] = ["%F", "%Y/%m/%d", "%d %B %Y", "%B %d, %Y"];
+    const TIMES: [&str; 2] = ["%FT%T%.f", "%FT%R"];
     let last_moment = NaiveTime::from_hms_milli_opt(23, 59, 59, 999).unwrap_or_default();
     let text = text.trim();
     let time = text.replacen(' ', "T", 1);
-    // chrono takes a year of any length, and so would read 01-02-26 as the year 1.
-    let has_year = text.split('-').next().is_some_and(|year| year.len() == 4);
-    (DateTime::parse_from_rfc3339(text).map(Time::from).ok())
-        .or_else(|| {
-            let day = text.parse::<NaiveDate>().map(|d| d.and_time(last_moment));
-            let moment = day
-                .or_else(|_| time.parse())
-                .or_else(|_| NaiveDateTime::parse_from_str(&time, "%Y-%m-%dT%H:%M"));
-            Some(moment.ok()?.and_utc().into())
-        })
-        .filter(|_| has_year)
+    let date = |form: &&str| NaiveDate::parse_from_str(text, form).ok();
+    let zoned = |form: &&str| DateTime::parse_from_str(&time, &format!("{form} %#z")).ok();
+    let plain = |form: &&str| NaiveDateTime::parse_from_str(&time, form).ok();
+    (DATES.iter().find_map(date).map(|day| day.and_time(last_moment)))
+        .or_else(|| Some(TIMES.iter().find_map(zoned)?.naive_utc()))
+        .or_else(|| TIMES.iter().find_map(plain))
+        // chrono takes a year of any length, and so would read 01-02-26 as the year 1.
+        .filter(|moment| (1970..=9999).contains(&moment.year()))
+        .map(|moment| moment.and_utc().into())
         .ok_or_else(|| "expected a date such as 2026-09-30, or an RFC 3339 time".to_owned())
 }

@@ -50,6 +50,7 @@ fn a_waiver_covers_what_it_names_and_no_more() {
     let two = || stale("nginx", &[SITE, "/etc/nginx/nginx.conf"]);
     for (scope, finding, exit) in [
         ("hosts: web, probe: nginx", site(), Clean),
+        ("hosts: web, probe: Nginx", site(), Clean),
         ("hosts: web, probe: sshd", site(), Found),
         ("hosts: db, probe: nginx", site(), Found),
         ("hosts: 'all:!web1', probe: '*'", site(), Found),
@@ -238,6 +239,11 @@ fn expiry_reads_as_people_type_it() {
     for (text, expected) in [
         ("2026-09-30", "2026-09-30T23:59:59.999Z"),
         ("'2026-09-30'", "2026-09-30T23:59:59.999Z"),
+        ("2026/09/30", "2026-09-30T23:59:59.999Z"),
+        ("30 Sep 2026", "2026-09-30T23:59:59.999Z"),
+        ("'September 30, 2026'", "2026-09-30T23:59:59.999Z"),
+        ("2026-09-30T10:00:00+0200", "2026-09-30T08:00:00.000Z"),
+        ("'2026-09-30T10:00:00Z'", "2026-09-30T10:00:00.000Z"),
         ("2026-9-3", "2026-09-03T23:59:59.999Z"),
         ("2026-09-30T10:00:00+02:00", "2026-09-30T08:00:00.000Z"),
         ("2026-09-30 10:00:00", "2026-09-30T10:00:00.000Z"),
@@ -273,6 +279,7 @@ fn a_mistake_is_an_error_at_its_line() {
             "line 10: `expires` is not valid",
         ),
         ("2026-09-30", "01-02-26", "line 10: `expires` is not valid"),
+        ("2026-09-30", "01/02/26", "line 10: `expires` is not valid"),
         ("2026-09-30", "never", "line 10: `expires` is not valid"),
         ("2026-09-30", "2026-02-30", "no such date exists"),
         (
