@@ -10,6 +10,7 @@ pub mod error;
 pub mod history;
 pub mod inventory;
 pub mod model;
+pub mod notify;
 pub mod policy;
 pub mod report;
 pub mod settings;

@@ -128,7 +128,9 @@ impl Rule {
     }
 
     pub fn takes_probe(&self, probe: &str) -> bool {
-        self.probe.as_ref().is_none_or(|name| name.matches(&probe.to_lowercase()))
+        self.probe
+            .as_ref()
+            .is_none_or(|name| name.matches(&probe.to_lowercase()))
     }
 }
 
@@ -160,11 +162,14 @@ fn expiry(text: &str) -> Result<Time, String> {
     let date = |form: &&str| NaiveDate::parse_from_str(text, form).ok();
     let zoned = |form: &&str| DateTime::parse_from_str(&time, &format!("{form} %#z")).ok();
     let plain = |form: &&str| NaiveDateTime::parse_from_str(&time, form).ok();
-    (DATES.iter().find_map(date).map(|day| day.and_time(last_moment)))
-        .or_else(|| Some(TIMES.iter().find_map(zoned)?.naive_utc()))
-        .or_else(|| TIMES.iter().find_map(plain))
-        // chrono takes a year of any length, and so would read 01-02-26 as the year 1.
-        .filter(|moment| (1970..=9999).contains(&moment.year()))
-        .map(|moment| moment.and_utc().into())
-        .ok_or_else(|| "expected a date such as 2026-09-30, or an RFC 3339 time".to_owned())
+    (DATES
+        .iter()
+        .find_map(date)
+        .map(|day| day.and_time(last_moment)))
+    .or_else(|| Some(TIMES.iter().find_map(zoned)?.naive_utc()))
+    .or_else(|| TIMES.iter().find_map(plain))
+    // chrono takes a year of any length, and so would read 01-02-26 as the year 1.
+    .filter(|moment| (1970..=9999).contains(&moment.year()))
+    .map(|moment| moment.and_utc().into())
+    .ok_or_else(|| "expected a date such as 2026-09-30, or an RFC 3339 time".to_owned())
 }
