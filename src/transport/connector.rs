@@ -7,7 +7,6 @@ use super::link::Link;
 use super::local::LocalLink;
 use super::openssh::{DROPPED, OpensshLink};
 use super::pace::Backoff;
-use super::process::without_name;
 use super::settings::{Flags, Kind, Settings, SshCommand, Transport, masked, setting};
 use super::{Session, shell, ssh};
 use crate::model::{AnsibleConfig, Failure, Host, Stage, UsedSetting};
@@ -43,9 +42,6 @@ impl Connector {
             tracing::debug!("{}", printable(&format!("{}: {it}", host.name)));
         }
         result.map_err(|mut failure| {
-            if failure.stage == Stage::Become {
-                failure.message = without_name(&failure.message, &host.name);
-            }
             used.append(&mut failure.settings);
             failure.settings = used;
             failure

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use async_trait::async_trait;
 
 use super::Stream;
-use crate::model::{Failure, SshOffer};
+use crate::model::{Failure, SshOffer, Stage};
 
 #[async_trait]
 pub trait Link: Send {
@@ -24,4 +24,10 @@ pub trait Link: Send {
     }
 
     async fn close(self: Box<Self>);
+}
+
+pub fn no_terminal() -> Failure {
+    let message = "become needs a terminal, and the server grants none";
+    Failure::new(Stage::Become, message)
+        .hint("see PermitTTY in sshd_config and no-pty in authorized_keys")
 }

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use super::Stream;
 use super::config::Endpoint;
-use super::link::Link;
+use super::link::{Link, no_terminal};
 use super::pace::was_dropped;
 use super::process::{self, Owning, Stderr, summary, without_name};
 use super::settings::{Credentials, SshCommand};
@@ -159,9 +159,9 @@ impl Link for OpensshLink {
     async fn fault(&mut self) -> Option<Failure> {
         let (child, stderr) = self.running.as_mut()?;
         let status = timeout(Duration::from_secs(1), child.wait()).await;
-        let said = without_name(&stderr.last_words().await, &self.address);
+        let said = stderr.last_words().await;
         match status.ok()?.ok()?.code() {
-            Some(255) => Some(classify(&said)),
+            Some(255) => Some(classify(&said, &self.address)),
             _ if said.trim().is_empty() => None,
             _ => Some(Failure::new(Stage::Login, summary(&said))),
         }
@@ -201,13 +201,16 @@ impl Link for OpensshLink {
 }
 
 /// The stage at which `ssh` gave up, from what it printed.
-fn classify(stderr: &str) -> Failure {
+fn classify(stderr: &str, address: &str) -> Failure {
+    let quoted = |text: &str| without_name(&summary(text), address);
     let telling = |phrases: &[&str]| {
         let mut lines = stderr.lines();
-        (lines.find(|line| phrases.iter().any(|it| line.contains(it)))).map(summary)
+        (lines.find(|line| phrases.iter().any(|it| line.contains(it)))).map(quoted)
     };
     if was_dropped(stderr) {
         Failure::new(Stage::Connect, DROPPED)
+    } else if stderr.contains("PTY allocation request failed") {
+        no_terminal()
     } else if stderr.contains("REVOKED HOST KEY") || stderr.contains("revoked by file") {
         Failure::new(Stage::HostKey, "the host key is revoked")
     } else if let Some(line) = telling(&["Permission denied (", "Too many authentication"]) {
@@ -221,7 +224,7 @@ fn classify(stderr: &str) -> Failure {
     } else if let Some(line) = telling(&["Could not resolve", "Bad configuration", "line 0:"]) {
         Failure::new(Stage::Resolve, line)
     } else {
-        let line = telling(&["ssh: ", "open failed"]).unwrap_or_else(|| summary(stderr));
+        let line = telling(&["ssh: ", "open failed"]).unwrap_or_else(|| quoted(stderr));
         Failure::new(Stage::Connect, format!("ssh failed: {line}"))
     }
 }

@@ -3,4 +3,5 @@
 mod alerts;
 mod lab;
 mod settings;
+mod transport;
 mod waivers;

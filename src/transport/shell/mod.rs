@@ -47,11 +47,13 @@ impl Session for Shell {
             State::Busy => return Err(failed("an earlier request did not finish")),
         };
         let marker = format!("{:032x}", rand::random::<u128>());
-        // `eval` runs nothing until the whole script has arrived, and a syntax error in it ends
-        // the shell, where a bare script could leave the shell waiting for a closing quote.
+        // `eval` runs nothing until the whole script has arrived, and cannot be left waiting for
+        // a closing quote. bash may carry on after an error that cuts the script short, so the
+        // script's last line has to show that it was reached.
         let request = format!(
-            "{prelude}echo {marker}; eval {} </dev/null; echo {marker}\n",
-            shell_word(script)
+            "{prelude}confgap_next=exit; echo {marker}; eval {} </dev/null\n\
+             \"$confgap_next\"; echo {marker}\n",
+            shell_word(&format!("{script}\n\nconfgap_next=:"))
         );
         let (reader, mut writer) = tokio::io::split(&mut self.stream);
         let send = async {

@@ -145,6 +145,10 @@ impl Dialogue {
                     let message = "the become password has more than one line";
                     return Err(Failure::new(Stage::Become, message).into());
                 }
+                if terminal {
+                    // Some programs print the prompt first, and then discard what was typed.
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
                 self.unread.clear();
                 password_sent = true;
                 // If this fails, the next read tells why.
@@ -157,7 +161,7 @@ impl Dialogue {
             };
             let mut output = self.text();
             if let Some(password) = escalation.password.as_ref().filter(|_| password_sent) {
-                output = without_echo(&output, password.expose_secret().trim_end());
+                output = without_echo(&output, password.expose_secret());
             }
             let mentions_terminal = output.contains("tty") || output.contains("terminal");
             return Err(match silence {
@@ -208,6 +212,6 @@ impl Dialogue {
 
 /// Drops the lines in which a terminal that still echoes has shown the password.
 fn without_echo(output: &str, password: &str) -> String {
-    let lines = output.lines().filter(|line| !line.contains(password));
+    let lines = output.lines().filter(|line| line.trim() != password.trim());
     lines.collect::<Vec<_>>().join("\n")
 }

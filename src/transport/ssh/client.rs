@@ -71,7 +71,7 @@ impl Client {
         let config = Arc::new(config(endpoint, &check).map_err(unresolved)?);
         let mut backoff = Backoff::new(endpoint.timeout);
         loop {
-            let _pass = match &route.via {
+            let pass = match &route.via {
                 Via::Command(_) => self.gates.enter(route).await,
                 _ => None,
             };
@@ -91,7 +91,11 @@ impl Client {
                 let message = format!("the ProxyCommand failed: {said}");
                 return Err(Failure::new(Stage::Connect, message));
             }
-            drop(_pass);
+            drop(pass);
+            tracing::info!(
+                "{:?} dropped the connection before the handshake",
+                endpoint.alias
+            );
             sleep(backoff.next()?).await;
         }
     }

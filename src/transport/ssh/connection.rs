@@ -11,7 +11,7 @@ use super::channel::into_stream;
 use super::handshake::Handshake;
 use crate::model::{Failure, SshOffer, Stage};
 use crate::transport::Stream;
-use crate::transport::link::Link;
+use crate::transport::link::{Link, no_terminal};
 
 pub struct Connection {
     pub(super) handshake: Handshake,
@@ -73,11 +73,7 @@ impl Link for Connection {
             loop {
                 match channel.wait().await {
                     Some(ChannelMsg::Success) => break,
-                    Some(ChannelMsg::Failure) | None => {
-                        let message = "become needs a terminal, and the server grants none";
-                        return Err(Failure::new(Stage::Become, message)
-                            .hint("see PermitTTY in sshd_config and no-pty in authorized_keys"));
-                    }
+                    Some(ChannelMsg::Failure) | None => return Err(no_terminal()),
                     Some(_) => {}
                 }
             }

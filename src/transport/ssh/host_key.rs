@@ -19,7 +19,7 @@ use crate::transport::config::{Endpoint, matches};
 const USER_FILES: [&str; 2] = ["~/.ssh/known_hosts", "~/.ssh/known_hosts2"];
 const GLOBAL_FILES: [&str; 2] = ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"];
 
-pub type KnownHostsFiles = Cache<PathBuf, Result<Arc<KnownHosts>, String>>;
+pub type KnownHostsFiles = Cache<PathBuf, Arc<KnownHosts>>;
 
 pub enum Trust {
     Accepted,
@@ -56,7 +56,8 @@ impl HostKeyCheck {
         let options = &endpoint.options;
         let load = |keyword, defaults: &[&str]| -> Result<Vec<_>, String> {
             let paths = endpoint.paths(keyword, defaults)?.into_iter();
-            (paths.map(|path| cache.get(path, |path| KnownHosts::load(path)))).collect()
+            let load = |path| cache.get(path, |path| Arc::new(KnownHosts::load(path)));
+            Ok(paths.map(load).collect())
         };
         let mut files = load("userknownhostsfile", &USER_FILES)?;
         let notebook = files.first().cloned();

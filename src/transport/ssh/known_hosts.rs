@@ -12,6 +12,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use russh::keys::PublicKey;
 use sha1::Sha1;
 
+use crate::text::printable;
 use crate::transport::config::{matches_list, read_text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,32 +47,29 @@ pub struct KnownHosts {
 }
 
 impl KnownHosts {
-    /// A missing file is an empty one. An unreadable one is an error: it may revoke a key.
-    pub fn load(path: &Path) -> Result<Arc<Self>, String> {
+    /// As in OpenSSH, a file that is missing or cannot be read counts as empty.
+    pub fn load(path: &Path) -> Self {
         let file = Arc::from(path);
         let mut index = Index::default();
-        if path.exists() {
-            for line in read_text(path)?.lines() {
-                index.add(line, &file);
+        match read_text(path) {
+            Ok(text) => {
+                for line in text.lines() {
+                    index.add(line, &file);
+                }
             }
+            Err(cause) if path.exists() => tracing::warn!("{}", printable(&cause)),
+            Err(_) => {}
         }
-        Ok(Arc::new(Self {
+        Self {
             path: file,
             index: RwLock::new(index),
-        }))
+        }
     }
 
     /// The records for `name`, which is `host` or `[host]:port` in lower case.
     pub fn find(&self, name: &str) -> Vec<Arc<Record>> {
         let index = self.index.read().unwrap_or_else(PoisonError::into_inner);
-        let named = index.by_name.get(name).into_iter().flatten();
-        let matched = (index.by_pattern.iter())
-            .filter(|(patterns, _)| matches_list(patterns.split(','), name))
-            .map(|(_, record)| record);
-        let hashed = (index.by_hash.iter())
-            .filter(|(mac, hash, _)| mac.clone().chain_update(name).verify_slice(hash).is_ok())
-            .map(|(_, _, record)| record);
-        named.chain(matched).chain(hashed).cloned().collect()
+        index.find(name)
     }
 
     /// Appends a key. It counts for the rest of the run even if the file cannot be written.
@@ -88,6 +86,11 @@ impl KnownHosts {
         }
         let line = format!("{host} {}\n", key.to_openssh().map_err(io::Error::other)?);
         let mut index = self.index.write().unwrap_or_else(PoisonError::into_inner);
+        let bytes = key.to_bytes().map_err(io::Error::other)?;
+        if index.find(name).iter().any(|record| record.key == bytes) {
+            // Another connection to the same host got here first.
+            return Ok(());
+        }
         index.add(&line, &self.path);
         if let Some(folder) = self.path.parent().filter(|it| it.ends_with(".ssh")) {
             (DirBuilder::new().recursive(true).mode(0o700)).create(folder)?;
@@ -104,6 +107,17 @@ impl KnownHosts {
 }
 
 impl Index {
+    fn find(&self, name: &str) -> Vec<Arc<Record>> {
+        let named = self.by_name.get(name).into_iter().flatten();
+        let matched = (self.by_pattern.iter())
+            .filter(|(patterns, _)| matches_list(patterns.split(','), name))
+            .map(|(_, record)| record);
+        let hashed = (self.by_hash.iter())
+            .filter(|(mac, hash, _)| mac.clone().chain_update(name).verify_slice(hash).is_ok())
+            .map(|(_, _, record)| record);
+        named.chain(matched).chain(hashed).cloned().collect()
+    }
+
     /// Like OpenSSH, this passes over a line that it cannot read.
     fn add(&mut self, line: &str, file: &Arc<Path>) -> Option<()> {
         self.lines += 1;
