@@ -79,9 +79,10 @@ fn command(shell: &str, escalation: Option<&Escalation>, terminal: bool) -> Stri
     // A marker is written in two pieces, because a refusal or a trace may quote the command.
     let echo = |marker: &str| format!("echo {}", marker.replacen('-', "-\"\"", 1));
     let run = |script: String| format!("{} -c {}", quote(shell), quote(&script));
-    // sudo may put a second terminal inside the first, so both are made raw.
+    // sudo may put a second terminal inside the first, so both are made raw. The pipe keeps
+    // the shell from turning interactive.
     let (raw, last) = match terminal {
-        true => ("stty raw -echo -iexten; ", "exec /bin/sh +i 2>/dev/null"),
+        true => ("stty raw -echo -iexten; ", "/bin/sh 2>/dev/null | cat"),
         false => ("", "exec /bin/sh 2>/dev/null"),
     };
     let script = match escalation {
