@@ -10,10 +10,12 @@ use crate::model::{FailOn, Time};
 use crate::policy::Policy;
 use crate::settings::{Settings, parse_span};
 
+const HEADING: &str = "Settings and policy";
+
 #[derive(Args, Debug, Clone, Default)]
 pub struct ConfigArgs {
     /// The settings file [default: $CONFGAP_CONFIG, ./confgap.yml, ~/.config/confgap/confgap.yml]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
     pub config: Option<PathBuf>,
 }
 
@@ -27,16 +29,16 @@ impl ConfigArgs {
 #[derive(Args, Debug, Clone, Default)]
 pub struct GateArgs {
     /// A YAML file of accepted findings, which are shown and do not fail the run
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
     pub waivers: Option<PathBuf>,
 
     /// The lowest severity that gives exit code 2: low, medium or high. Add `library`, as in
     /// high,library, for replaced libraries to count [default: low]
-    #[arg(long, value_name = "SEVERITY")]
+    #[arg(long, value_name = "SEVERITY", help_heading = HEADING)]
     pub fail_on: Vec<String>,
 
     /// How long a service may be stale before it counts, such as 30m
-    #[arg(long, value_name = "DURATION", value_parser = parse_span)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_span, help_heading = HEADING)]
     pub grace: Option<TimeDelta>,
 }
 
@@ -61,7 +63,7 @@ pub struct PolicyArgs {
     pub gate: GateArgs,
 
     /// Send no alerts. The next scan that does send them tells of what is still open
-    #[arg(long)]
+    #[arg(long, help_heading = HEADING)]
     pub no_alerts: bool,
 }
 

@@ -24,7 +24,7 @@ pub struct Alert {
     pub id: String,
     pub event: News,
     pub incident: String,
-    pub fleet: Option<String>,
+    pub fleet: String,
     /// When the scan that found this ended.
     pub at: Time,
     pub probe: String,
@@ -67,20 +67,13 @@ impl Alert {
             (News::Resolved, _) => "resolved",
             (News::New, severity) => severity.map_or("new", Severity::as_str),
         };
-        let fleet = self
-            .fleet
-            .as_deref()
-            .map(|f| format!(" in {}", clip(f, 64)));
-        let service = clip(&self.service, 64);
-        format!(
-            "[{tag}] {service} {state} on {place}{}",
-            fleet.unwrap_or_default()
-        )
+        format!("[{tag}] {} {state} on {place}", clip(&self.service, 64))
     }
 
     /// Plain text whose `size` is at most `limit`. What is left out is counted.
     pub fn body(&self, limit: usize, size: impl Fn(&str) -> usize) -> String {
-        let footer = format!("Incident {}, as of {}", self.incident, self.at.readable());
+        let (fleet, at) = (clip(&self.fleet, MAX_CHARS), self.at.readable());
+        let footer = format!("Incident {} in {fleet}, as of {at}", self.incident);
         let room = limit.saturating_sub(size(&footer) + 2);
         let about = fit(self.about(), room / 2, &size, "lines");
         let hosts = self.hosts.iter().map(|host| self.line_of(host)).collect();
@@ -130,7 +123,7 @@ impl Alert {
                 let earliest = window.earliest_start.readable();
                 format!("{host}: since {start}, or at the earliest {earliest}")
             }
-            (News::Resolved, None) => format!("{host}: a later scan did not find it stale"),
+            (News::Resolved, None) => format!("{host}: no longer open; when it ended is not known"),
             (News::Resolved, Some(end)) => format!(
                 "{host}: from {start} until {}, at least {} and at most {}{}",
                 end.readable(),

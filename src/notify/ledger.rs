@@ -40,29 +40,30 @@ pub struct Told {
 /// What every destination needs to know of a scan.
 pub struct Round<'a> {
     scan: &'a Scan,
-    fleet: Option<&'a str>,
+    fleet: &'a str,
     reports: HashMap<&'a str, &'a HostReport>,
     /// By host and window.
     incidents: HashMap<(&'a str, &'a str), &'a str>,
     retired: HashSet<&'a str>,
-    /// The closed windows of hosts that are not in the scan, by host and id.
+    /// Windows that the history has as closed, by host and id.
     ended: HashMap<(&'a str, &'a str), &'a Window>,
 }
 
 type ByIncident = IndexMap<String, Vec<(Told, Affected)>>;
 
 impl<'a> Round<'a> {
-    /// `record` is the scan's, and `elsewhere` the history's of hosts that are not in it.
+    /// `record` is the scan's, and `elsewhere` the history's of what the scan does not show.
     pub fn new(
         scan: &'a Scan,
         record: &'a Record,
         elsewhere: Option<&'a Record>,
-        fleet: Option<&'a str>,
+        fleet: &'a str,
     ) -> Self {
         let windows = record.windows.iter();
         let absent = elsewhere.iter().flat_map(|record| &record.hosts);
         let retired = absent.filter(|host| host.retired_at.is_some());
         let ended = elsewhere.iter().flat_map(|record| &record.windows);
+        let ended = ended.filter(|window| !window.is_open());
         Self {
             scan,
             fleet,
@@ -105,19 +106,24 @@ impl<'a> Round<'a> {
         if sweep.started_at < told.sweep_started_at {
             return None;
         }
-        let Some(report) = self.reports.get(host) else {
-            let ended = |open: &Window| match self.ended.get(&(host, &*open.id)) {
-                Some(closed) => as_ended(open, closed),
-                None => open.clone(),
-            };
-            return (self.retired.contains(host)).then(|| told.window.as_ref().map(ended));
-        };
-        let mut closed = report.services.iter().flat_map(|f| &f.closed_windows);
-        if let Some(open) = &told.window
-            && let Some(closed) = closed.find(|window| window.id == open.id)
-        {
-            return Some(Some(as_ended(open, closed)));
+        let report = self.reports.get(host);
+        if let Some(open) = &told.window {
+            let listed = report.into_iter().flat_map(|report| &report.services);
+            let mut listed = listed.flat_map(|finding| &finding.closed_windows);
+            let is_open = report.is_some_and(|r| r.services.iter().any(|f| told.is_still(f)));
+            let stored = self.ended.get(&(host, &*open.id)).copied();
+            let closed = listed.find(|window| window.id == open.id).or(stored);
+            if let Some(closed) = closed.filter(|_| !is_open) {
+                let paths = open.paths.clone();
+                return Some(Some(Window {
+                    paths,
+                    ..closed.clone()
+                }));
+            }
         }
+        let Some(report) = report else {
+            return self.retired.contains(host).then(|| told.window.clone());
+        };
         let is_over = match report.services.iter().find(|f| told.is_about(f)) {
             Some(finding) => finding.verdict != Verdict::Unknown && !told.is_still(finding),
             None => {
@@ -146,7 +152,7 @@ impl<'a> Round<'a> {
             ]),
             event,
             incident: first.incident.clone(),
-            fleet: self.fleet.map(str::to_owned),
+            fleet: self.fleet.to_owned(),
             at: sweep.finished_at,
             probe: first.probe.clone(),
             service: first.service.clone(),
@@ -162,6 +168,13 @@ impl<'a> Round<'a> {
 }
 
 impl Told {
+    /// Whether the report has its window, open or closed. A failed unit has none to look for.
+    pub fn shows_in(&self, report: &HostReport) -> bool {
+        let findings = report.services.iter();
+        let mut windows = findings.flat_map(|f| f.window.iter().chain(&f.closed_windows));
+        (self.window.as_ref()).is_none_or(|told| windows.any(|window| window.id == told.id))
+    }
+
     fn is_about(&self, finding: &Finding) -> bool {
         self.probe == finding.probe && self.instance == finding.instance
     }
@@ -283,13 +296,6 @@ impl Ledger {
         let mut alerts: Vec<Alert> = incidents.into_iter().filter_map(alert).collect();
         alerts.sort_by_key(|alert| std::cmp::Reverse(alert.severity));
         self.outbox.extend(alerts);
-    }
-}
-
-fn as_ended(open: &Window, closed: &Window) -> Window {
-    Window {
-        paths: open.paths.clone(),
-        ..closed.clone()
     }
 }
 

@@ -10,7 +10,7 @@ mod route;
 mod slack;
 mod webhook;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -68,7 +68,7 @@ pub async fn send(
         }
     };
     let record = record_of(scan);
-    let round = Round::new(scan, &record, elsewhere.as_ref(), settings.fleet.as_deref());
+    let round = Round::new(scan, &record, elsewhere.as_ref(), fleet);
     let serve = async |(destination, outbox): (&Destination, &Outbox)| {
         let mut notes = Vec::new();
         let takes = |host: &str| routes.takes(destination, host);
@@ -111,19 +111,23 @@ fn unrouted(settings: &Settings, scan: &Scan, routes: &Routes) -> Option<String>
     ))
 }
 
-/// What the history holds of the hosts that were announced and are not in this scan.
+/// What the history holds of the hosts of which something was announced that this scan does not
+/// show. Only the history knows that a host was rebuilt or retired.
 async fn record_of_absent(
     history: &History,
     fleet: &str,
     scan: &Scan,
     outboxes: &[Outbox<'_>],
 ) -> Result<Option<Record>> {
+    let reports: HashMap<&str, &HostReport> = scan.hosts.iter().map(|h| (&*h.host, h)).collect();
     let mut absent = HashSet::new();
     for outbox in outboxes {
-        absent.extend(outbox.read().await?.told.into_keys());
-    }
-    for report in &scan.hosts {
-        absent.remove(&report.host);
+        for (host, told) in outbox.read().await?.told {
+            let report = reports.get(&*host);
+            if !report.is_some_and(|report| told.iter().all(|told| told.shows_in(report))) {
+                absent.insert(host);
+            }
+        }
     }
     if absent.is_empty() {
         return Ok(None);

@@ -202,6 +202,30 @@ fn what_was_not_seen_is_not_resolved() {
 }
 
 #[test]
+fn a_rebuilt_host_is_not_called_mended() {
+    let server = Server::http();
+    let rig = Rig::to("slack", &server);
+    for (machine, minutes, finding) in [
+        ("a", 20, stale("nginx", &[SITE])),
+        ("b", 0, in_sync("nginx")),
+    ] {
+        let mut scan = scan(vec![host("web1", vec![finding])]);
+        (scan.sweep.started_at, scan.hosts[0].scanned_at) = (ago(minutes), ago(minutes));
+        scan.hosts[0].system = Some(Identity {
+            machine: Some(machine.into()),
+            booted_at: ago(minutes * 10 + 5),
+            ..Identity::default()
+        });
+        rig.run(scan, Some(&["web1"]));
+    }
+    let [_, (_, resolved)] = server.take().try_into().unwrap();
+    assert!(
+        resolved.contains("not mended: the host was rebuilt"),
+        "{resolved}"
+    );
+}
+
+#[test]
 fn a_failed_unit_and_a_cleared_window_are_resolved_too() {
     let server = Server::http();
     let rig = Rig::to("webhook", &server);
