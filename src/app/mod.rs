@@ -1,3 +1,6 @@
 //! One file per job, each composed from the other modules.
 
+pub mod explain;
+pub mod history;
 pub mod inventory;
+pub mod report;

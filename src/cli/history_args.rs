@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 
-use crate::error::Result;
-use crate::history::{self, History};
+use crate::app::report::Source;
+use crate::error::{Error, Result};
+use crate::history::{self, History, Moment, Query};
+use crate::model::Time;
 use crate::settings::Settings;
 
 /// For every command that uses a history.
@@ -59,4 +61,85 @@ impl HistoryArgs {
         let named = self.place.named_fleet(settings);
         named.unwrap_or_else(|| history::default_fleet(sources))
     }
+}
+
+/// For the commands that read a record.
+#[derive(Args, Debug, Clone, Default)]
+#[command(next_help_heading = "History")]
+pub struct SourceArgs {
+    #[command(flatten)]
+    place: HistoryPlace,
+
+    /// The fleet that scans of this inventory are kept under. The inventory is not read
+    #[arg(short, long, value_name = "SOURCE")]
+    inventory: Vec<String>,
+
+    /// Read the JSON of a scan instead of a history
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["history", "fleet", "inventory"])]
+    scan_file: Option<PathBuf>,
+}
+
+impl SourceArgs {
+    pub fn source(&self, settings: &Settings) -> Result<Source> {
+        if let Some(path) = &self.scan_file {
+            return Ok(Source::ScanFile(path.clone()));
+        }
+        let derived =
+            || (!self.inventory.is_empty()).then(|| history::default_fleet(&self.inventory));
+        Ok(Source::History {
+            path: self.place.path(settings)?,
+            fleet: self.place.named_fleet(settings).or_else(derived),
+        })
+    }
+}
+
+#[derive(Args, Debug, Clone, Default)]
+#[command(next_help_heading = "Period")]
+pub struct PeriodArgs {
+    /// From this time: 2026-08-11, '2026-08-11 09:31', RFC 3339, or a span back such as 7d.
+    /// Without a zone, a time is in UTC
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+
+    /// Up to this time, or through this day [default: now]
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+
+    /// At this time, or on this day
+    #[arg(long, value_name = "TIME", conflicts_with_all = ["since", "until"])]
+    at: Option<String>,
+}
+
+impl PeriodArgs {
+    /// For every window of the period.
+    pub fn query(&self, now: Time) -> Result<Query> {
+        let read = |flag, text: &Option<String>| {
+            text.as_deref()
+                .map(|text| moment(flag, text, now))
+                .transpose()
+        };
+        let at = read("--at", &self.at)?;
+        let since = at.or(read("--since", &self.since)?).map(|m| m.first);
+        let until = at.or(read("--until", &self.until)?).map(|m| m.last);
+        if let Some(since) = since {
+            let begins = format!("the period begins {}", since.readable());
+            if since > now {
+                let error = Error::new(format!("{begins}, which is still to come"));
+                return Err(error.hint("a time without a zone is in UTC"));
+            }
+            if let Some(until) = until.filter(|&until| until < since) {
+                let cause = format!("{begins}, after it ends {}", until.readable());
+                return Err(Error::new(cause).hint("swap --since and --until"));
+            }
+        }
+        Ok(Query {
+            since,
+            until,
+            ..Query::default()
+        })
+    }
+}
+
+pub fn moment(flag: &str, text: &str, now: Time) -> Result<Moment> {
+    Moment::parse(text, now).map_err(|why| Error::new(format!("{flag} {text}: {why}")))
 }

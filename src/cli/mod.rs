@@ -3,11 +3,14 @@
 mod config;
 pub mod connection_args;
 mod exit;
+mod explain;
+mod history;
 pub mod history_args;
 mod inventory;
 pub mod inventory_args;
 pub mod output_args;
 pub mod policy_args;
+mod report;
 
 use std::process::ExitCode;
 
@@ -31,6 +34,12 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Say which hosts ran stale config, when and for how long, from the history alone
+    Report(report::Report),
+    /// Tell the story of one host's windows, with their diffs
+    Explain(explain::Explain),
+    /// List, prune or export the history
+    History(history::HistoryCommand),
     /// Print a commented confgap.yml, or check yours
     Config(config::Config),
     /// Show the hosts, groups and variables that a scan would use
@@ -40,6 +49,9 @@ enum Command {
 impl Command {
     fn run(self) -> Result<Exit> {
         match self {
+            Self::Report(command) => command.run(),
+            Self::Explain(command) => command.run(),
+            Self::History(command) => command.run(),
             Self::Config(command) => command.run(),
             Self::Inventory(command) => command.run(),
         }

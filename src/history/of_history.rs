@@ -7,7 +7,7 @@ use rusqlite::{Connection, Row};
 
 use super::coverage::{MAX_PAUSE, Runs};
 use super::database::Fallible;
-use super::record::{Builder, Details, Owner, Query};
+use super::record::{Builder, Details, Owner, Query, require_service};
 use super::sql::{Sql, text_at};
 use super::timeline::{Membership, Timeline};
 use super::windows::{ExposedEarlier, select_window, window_at};
@@ -43,6 +43,14 @@ pub fn read(db: &Connection, source: RecordSource, query: &Query, now: Time) -> 
     let (mut runs, mut diffs) = (Runs::default(), HashMap::new());
     let mut hosts = Vec::new();
     for row in rows {
+        if let Some(name) = &query.service {
+            let known: Vec<(String, String, Option<String>)> = db.all(
+                "SELECT probe, instance, unit FROM services WHERE host = ?1
+                 UNION SELECT probe, instance, unit FROM windows WHERE host = ?1",
+                [row.id],
+            )?;
+            require_service(name, known.iter().map(|s| (&*s.0, &*s.1, s.2.as_deref())))?;
+        }
         add_windows(db, &mut builder, &row, &mut diffs)?;
         let member = Membership {
             added_at: Some(row.added_at).filter(|&at| begins.is_some_and(|first| at > first)),

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use super::coverage::Outcome;
-use super::record::{Builder, Details, Owner, Query};
+use super::record::{Builder, Details, Owner, Query, require_service};
 use crate::error::Result;
 use crate::model::{
     Blindness, HostRecord, HostReport, Period, Record, RecordSource, Scan, Status, Unobserved,
@@ -23,7 +23,15 @@ pub fn select_from(scan: &Scan, query: &Query) -> Result<Record> {
     let all = scan.hosts.iter();
     let names: Vec<_> = all.clone().map(|h| (&*h.host, &*h.groups)).collect();
     let wanted = filter(&names)?;
-    Ok(build(scan, all.filter(|h| wanted.contains(&h.host)), query))
+    let selected = all.filter(|h| wanted.contains(&h.host));
+    if let Some(name) = &query.service {
+        let findings = selected.clone().flat_map(|h| &h.services);
+        require_service(
+            name,
+            findings.map(|f| (&*f.probe, &*f.instance, f.unit.as_deref())),
+        )?;
+    }
+    Ok(build(scan, selected, query))
 }
 
 fn build<'a>(scan: &Scan, reports: impl Iterator<Item = &'a HostReport>, query: &Query) -> Record {
@@ -80,7 +88,6 @@ fn add_windows(builder: &mut Builder, report: &HostReport) {
         if let Some(window) = &finding.window {
             let seen = || Ok::<_, Infallible>(Some((report.scanned_at, Details::of(finding))));
             if let Ok(Some(record)) = builder.add(&owner, window.clone(), seen) {
-                record.waiver = finding.waiver.clone().map(Arc::new);
                 record.in_grace = finding.in_grace;
             }
         }

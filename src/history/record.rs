@@ -1,16 +1,16 @@
 //! Puts a record together, the same way from a history and from one scan.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::incidents;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{
     Confidence, Difference, Evidence, Exposure, Finding, HostRecord, Kind, Period, Record,
-    RecordSource, Remedy, SCHEMA, Selection, Severity, Status, Sweep, Time, Window, WindowChange,
-    WindowRecord,
+    RecordSource, Remedy, SCHEMA, Selection, Severity, Status, Sweep, Time, Waiver, Window,
+    WindowChange, WindowRecord,
 };
 
 /// Given every host's name and groups, says which are wanted.
@@ -50,7 +50,7 @@ impl Query {
 }
 
 /// What a record tells of the finding behind a window. Its names are those of [`Finding`].
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub(super) struct Details {
     pub kind: Kind,
     pub confidence: Confidence,
@@ -61,6 +61,7 @@ pub(super) struct Details {
     pub changes: Vec<WindowChange>,
     pub differences: Vec<Difference>,
     pub evidence: Vec<Evidence>,
+    pub waiver: Option<Arc<Waiver>>,
 }
 
 impl Details {
@@ -83,6 +84,7 @@ impl Details {
             changes: changes.collect(),
             differences: finding.differences.clone(),
             evidence: finding.evidence.clone(),
+            waiver: finding.waiver.clone().map(Arc::new),
         }
     }
 
@@ -99,6 +101,35 @@ pub(super) struct Owner<'a> {
     pub probe: &'a str,
     pub instance: &'a str,
     pub unit: Option<&'a str>,
+}
+
+/// Refuses a service that was never met, since a mistyped one would have no windows.
+pub(super) fn require_service<'a>(
+    name: &str,
+    known: impl Iterator<Item = (&'a str, &'a str, Option<&'a str>)>,
+) -> Result<()> {
+    let mut labels = BTreeSet::new();
+    for (probe, instance, unit) in known {
+        let label = Finding::unknown(probe, instance).label();
+        let owner = Owner {
+            host: "",
+            service: &label,
+            probe,
+            instance,
+            unit,
+        };
+        if owner.is_called(name) {
+            return Ok(());
+        }
+        labels.insert(label);
+    }
+    let error = Error::new(format!(
+        "no scan has judged a service named {name} on this host"
+    ));
+    match labels.is_empty() {
+        true => Err(error),
+        false => Err(error.hint(format!("it has {}", Vec::from_iter(labels).join(", ")))),
+    }
 }
 
 impl Owner<'_> {
@@ -213,7 +244,7 @@ impl<'a> Builder<'a> {
             changes: details.changes,
             differences: details.differences,
             evidence: details.evidence,
-            waiver: None,
+            waiver: details.waiver,
             in_grace: false,
         };
         self.windows.push(record);

@@ -1,0 +1,89 @@
+//! Looking after a history.
+
+use std::io::{BufWriter, ErrorKind};
+use std::path::Path;
+
+use crate::error::{Error, Result};
+use crate::history::{Archive, FleetSummary, Pruned, Pruning};
+use crate::model::Sweep;
+
+pub(super) fn block_on<T>(job: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().build();
+    let runtime = runtime.map_err(|error| Error::new(format!("cannot start: {error}")))?;
+    runtime.block_on(job)
+}
+
+pub struct Listing {
+    pub fleets: Vec<FleetSummary>,
+    /// Those of the one fleet that was asked for, or that there is. Oldest first.
+    pub sweeps: Vec<Sweep>,
+}
+
+pub fn list(archive: &Archive, fleet: Option<&str>) -> Result<Listing> {
+    block_on(async {
+        require_fleet(archive, fleet).await?;
+        let mut fleets = archive.fleets().await?;
+        fleets.retain(|summary| fleet.is_none_or(|name| name == summary.fleet));
+        let sweeps = match &fleets[..] {
+            [only] => archive.sweeps(&only.fleet).await?,
+            _ => Vec::new(),
+        };
+        Ok(Listing { fleets, sweeps })
+    })
+}
+
+pub fn prune(archive: &Archive, pruning: Pruning) -> Result<Pruned> {
+    require_file(archive)?;
+    block_on(async {
+        require_fleet(archive, pruning.fleet.as_deref()).await?;
+        archive.prune(pruning).await
+    })
+}
+
+/// To a new private file that appears whole, or to standard output.
+pub fn export(archive: &Archive, to: Option<&Path>) -> Result<()> {
+    require_file(archive)?;
+    let Some(path) = to else {
+        let (_, written) = block_on(archive.export(BufWriter::new(std::io::stdout())))?;
+        return match written {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Error::new(format!(
+                "cannot write to standard output: {error}"
+            ))),
+            _ => Ok(()),
+        };
+    };
+    let failed =
+        |error: std::io::Error| Error::new(format!("cannot be written: {error}")).in_file(path);
+    if path.symlink_metadata().is_ok() {
+        let error = Error::new("already exists").in_file(path);
+        return Err(error.hint("an export replaces no file; name another"));
+    }
+    let absolute = std::path::absolute(path).map_err(failed)?;
+    let file = tempfile::NamedTempFile::new_in(absolute.parent().unwrap_or(&absolute));
+    let (out, written) = block_on(archive.export(BufWriter::new(file.map_err(failed)?)))?;
+    let (file, _) = out.into_parts();
+    written
+        .and_then(|()| file.as_file().sync_all())
+        .map_err(failed)?;
+    let kept = file.persist_noclobber(path);
+    kept.map(drop).map_err(|error| failed(error.error))
+}
+
+fn require_file(archive: &Archive) -> Result<()> {
+    match archive.path().exists() {
+        true => Ok(()),
+        false => Err(Error::new("the history does not exist").in_file(archive.path())),
+    }
+}
+
+async fn require_fleet(archive: &Archive, fleet: Option<&str>) -> Result<()> {
+    let Some(name) = fleet else { return Ok(()) };
+    let fleets = archive.fleets().await?;
+    if fleets.is_empty() || fleets.iter().any(|summary| summary.fleet == name) {
+        return Ok(());
+    }
+    let names: Vec<&str> = fleets.iter().map(|summary| &*summary.fleet).collect();
+    Err(Error::new(format!("holds no fleet named {name}"))
+        .in_file(archive.path())
+        .hint(format!("it holds {}", names.join(", "))))
+}

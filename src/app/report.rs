@@ -1,0 +1,126 @@
+//! The record of a period, from a history or from a saved scan.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::error::{Error, Result};
+use crate::history::{self, Archive, HostFilter, Query};
+use crate::inventory::Pattern;
+use crate::model::{Record, SCHEMA, Scan, Time};
+use crate::text;
+
+const MAX_SCAN_BYTES: u64 = 1 << 30;
+
+pub enum Source {
+    /// Without a fleet, the history must leave no choice.
+    History {
+        path: PathBuf,
+        fleet: Option<String>,
+    },
+    ScanFile(PathBuf),
+}
+
+impl Source {
+    /// A report must not take the place of what it was made from.
+    pub fn refuse_overwriting<'a>(
+        &self,
+        mut outputs: impl Iterator<Item = &'a Path>,
+    ) -> Result<()> {
+        let (Self::History { path, .. } | Self::ScanFile(path)) = self;
+        let Ok(real) = path.canonicalize() else {
+            return Ok(());
+        };
+        match outputs.find(|output| output.canonicalize().is_ok_and(|output| output == real)) {
+            Some(output) => Err(Error::new("is what the report reads")
+                .in_file(output)
+                .hint("give --output another file")),
+            None => Ok(()),
+        }
+    }
+}
+
+/// `host` is the one host that the query is about, which may settle the fleet.
+pub fn record(source: &Source, query: &Query, host: Option<&str>, now: Time) -> Result<Record> {
+    match source {
+        Source::ScanFile(path) => {
+            let mut record = history::select_from(&read_scan(path)?, query)?;
+            record.source.scan_file = Some(path.to_string_lossy().into_owned());
+            Ok(record)
+        }
+        Source::History { path, fleet } => super::history::block_on(async {
+            let archive = Archive::open(path)?;
+            let known = archive.fleet_names(None).await?;
+            let fleet = match fleet {
+                Some(named) => Some(named.clone()),
+                None => only_fleet(&archive, &known, host).await?,
+            };
+            let mut record = archive.record(fleet.as_deref(), query, now).await?;
+            if known.is_empty() {
+                record.notes.push(match archive.path().exists() {
+                    true => "The history holds no scan.".to_owned(),
+                    false => "The history file does not exist.".to_owned(),
+                });
+            } else if fleet.is_some_and(|fleet| !known.contains(&fleet)) {
+                let others = known.join(", ");
+                let note = format!("The history holds no scan of this fleet, only of: {others}");
+                record.notes.push(note);
+            }
+            Ok(record)
+        }),
+    }
+}
+
+/// A guess could give one fleet another's clean bill.
+async fn only_fleet(
+    archive: &Archive,
+    known: &[String],
+    host: Option<&str>,
+) -> Result<Option<String>> {
+    let mut choices = archive.fleet_names(host).await?;
+    if choices.is_empty() {
+        choices = known.to_vec();
+    }
+    if choices.len() <= 1 {
+        return Ok(choices.pop());
+    }
+    let names = choices.iter().map(|name| text::shell_word(name));
+    let flags: String = names.map(|name| format!("\n  --fleet {name}")).collect();
+    Err(Error::new(format!("holds several fleets:{flags}"))
+        .in_file(archive.path())
+        .hint("add one of these, or the -i that the scan had"))
+}
+
+/// Selects by an Ansible pattern, over the names and groups that the scans recorded.
+pub fn limit(text: &str) -> Result<HostFilter> {
+    let (pattern, text) = (Pattern::parse(text)?, text.to_owned());
+    Ok(Arc::new(move |hosts| {
+        let selected = pattern.select(hosts.iter().copied())?;
+        if !selected.contains(&true) {
+            let error = Error::new(format!("--limit {text} leaves no host"));
+            return Err(error.hint("it is matched against the hosts and groups that were scanned"));
+        }
+        let kept = hosts.iter().zip(selected).filter(|(_, selected)| *selected);
+        Ok(kept.map(|((name, _), _)| (*name).to_owned()).collect())
+    }))
+}
+
+fn read_scan(path: &Path) -> Result<Scan> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        schema: u32,
+    }
+    let json = text::read_file(path, MAX_SCAN_BYTES)?;
+    let invalid = |error: serde_json::Error| {
+        Error::new(format!("is not a saved scan: {error}"))
+            .in_file(path)
+            .hint("save one with `confgap scan --output json=FILE`")
+    };
+    let Versioned { schema } = serde_json::from_str(&json).map_err(invalid)?;
+    if schema > SCHEMA {
+        let cause = format!("has schema {schema}, and this confgap reads those up to {SCHEMA}");
+        return Err(Error::new(cause).in_file(path).hint("upgrade confgap"));
+    }
+    serde_json::from_str(&json).map_err(invalid)
+}

@@ -1,0 +1,51 @@
+//! `confgap explain`
+
+use clap::Args;
+
+use super::history_args::{PeriodArgs, SourceArgs};
+use super::policy_args::{ConfigArgs, GateArgs};
+use super::{Exit, print};
+use crate::app::explain;
+use crate::error::Result;
+use crate::model::Time;
+use crate::report::story;
+
+#[derive(Args)]
+pub struct Explain {
+    /// The host's name in the inventory
+    host: String,
+
+    /// A probe or a unit, such as nginx or app.service [default: every service]
+    service: Option<String>,
+
+    /// Tell every window, not only each service's latest. A period implies it
+    #[arg(long)]
+    all: bool,
+
+    #[command(flatten)]
+    settings: ConfigArgs,
+
+    #[command(flatten)]
+    gate: GateArgs,
+
+    #[command(flatten)]
+    period: PeriodArgs,
+
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+impl Explain {
+    pub fn run(self) -> Result<Exit> {
+        let now = Time::now();
+        let settings = self.settings.load()?;
+        let policy = self.gate.policy(&settings)?;
+        let mut query = self.period.query(now)?;
+        query.service = self.service;
+        query.latest_only = !self.all && query.since.or(query.until).is_none();
+        let mut record = explain::record(&self.source.source(&settings)?, &self.host, query, now)?;
+        policy.apply_to_record(&mut record);
+        print(&story(&record))?;
+        Ok(policy.exit_of_record(&record))
+    }
+}

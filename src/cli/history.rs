@@ -1,0 +1,245 @@
+//! `confgap history`
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, Subcommand, ValueEnum};
+use comfy_table::{Table, presets};
+use serde_json::json;
+
+use super::history_args::{HistoryPlace, moment};
+use super::policy_args::ConfigArgs;
+use super::{Exit, print};
+use crate::app::history::{self as app, Listing};
+use crate::error::{Error, Result};
+use crate::history::{Archive, Pruning};
+use crate::model::{SCHEMA, Time, span_text};
+use crate::text::printable;
+
+#[derive(Args)]
+pub struct HistoryCommand {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Show the fleets in the history, and the scans of one
+    List(List),
+    /// Remove old scans and closed windows, and shrink the file
+    Prune(Prune),
+    /// Write the whole history as JSON Lines
+    Export(Export),
+}
+
+impl HistoryCommand {
+    pub fn run(self) -> Result<Exit> {
+        match self.action {
+            Action::List(list) => list.run(),
+            Action::Prune(prune) => prune.run(),
+            Action::Export(export) => export.run(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum ListFormat {
+    #[default]
+    Table,
+    Json,
+}
+
+#[derive(Args)]
+struct List {
+    /// How many of the latest scans to show
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    last: usize,
+
+    /// What to print on standard output
+    #[arg(long, value_enum, default_value_t)]
+    format: ListFormat,
+
+    #[command(flatten)]
+    settings: ConfigArgs,
+
+    #[command(flatten)]
+    place: HistoryPlace,
+}
+
+impl List {
+    fn run(self) -> Result<Exit> {
+        let settings = self.settings.load()?;
+        let archive = Archive::open(&self.place.path(&settings)?)?;
+        let mut listing = app::list(&archive, self.place.named_fleet(&settings).as_deref())?;
+        let earlier = listing.sweeps.len().saturating_sub(self.last);
+        listing.sweeps.drain(..earlier);
+        let path = archive.path().to_string_lossy();
+        print(&match self.format {
+            ListFormat::Table => format!(
+                "History {}\n\n{}",
+                printable(&path),
+                tables(&listing, earlier)
+            ),
+            ListFormat::Json => {
+                let (fleets, sweeps) = (&listing.fleets, &listing.sweeps);
+                let all =
+                    json!({"schema": SCHEMA, "history": path, "fleets": fleets, "sweeps": sweeps});
+                format!("{all:#}\n")
+            }
+        })?;
+        Ok(match listing.fleets.is_empty() {
+            true => Exit::Incomplete,
+            false => Exit::Clean,
+        })
+    }
+}
+
+fn tables(listing: &Listing, earlier: usize) -> String {
+    let time = |at: Option<Time>| at.map(Time::readable).unwrap_or_default();
+    let fleets = listing.fleets.iter().map(|fleet| {
+        [
+            fleet.fleet.clone(),
+            fleet.hosts.to_string(),
+            fleet.scans.to_string(),
+            time(fleet.first_scan),
+            time(fleet.last_scan),
+            format!(
+                "{} open, {} closed",
+                fleet.open_windows, fleet.closed_windows
+            ),
+        ]
+    });
+    let fleets = table(
+        ["FLEET", "HOSTS", "SCANS", "FIRST", "LAST", "WINDOWS"],
+        fleets,
+    );
+    let sweeps = listing.sweeps.iter().map(|sweep| {
+        [
+            sweep.started_at.readable(),
+            match sweep.interrupted {
+                true => "unfinished".to_owned(),
+                false => span_text(sweep.finished_at - sweep.started_at),
+            },
+            sweep.operator.clone(),
+            sweep.version.clone(),
+            sweep.probes.len().to_string(),
+            sweep.limit.clone().unwrap_or_default(),
+        ]
+    });
+    let sweeps = table(
+        ["STARTED", "TOOK", "BY", "VERSION", "PROBES", "LIMIT"],
+        sweeps,
+    );
+    match (listing.fleets.len(), earlier) {
+        (0, _) => "It holds no scan.\n".to_owned(),
+        (1, 0) => format!("{fleets}\n\n{sweeps}\n"),
+        (1, _) => {
+            format!("{fleets}\n\n{sweeps}\n\nEarlier scans, which --last N shows: {earlier}\n")
+        }
+        _ => format!("{fleets}\n\nTo see a fleet's scans, add --fleet NAME\n"),
+    }
+}
+
+fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(titles);
+    table.add_rows(rows.map(|row| row.map(|cell| printable(&cell))));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("what").required(true).args(["before", "all"]))]
+struct Prune {
+    /// Remove what ended before this time, such as 2026-01-01 or 400d. Open windows stay
+    #[arg(long, value_name = "TIME")]
+    before: Option<String>,
+
+    /// Remove the fleet that --fleet names, with its open windows
+    #[arg(long, requires = "fleet")]
+    all: bool,
+
+    /// Only say what would be removed
+    #[arg(long)]
+    dry_run: bool,
+
+    #[command(flatten)]
+    settings: ConfigArgs,
+
+    #[command(flatten)]
+    place: HistoryPlace,
+}
+
+impl Prune {
+    fn run(self) -> Result<Exit> {
+        let settings = self.settings.load()?;
+        let pruning = Pruning {
+            before: self.before.as_deref().map(cut_off).transpose()?,
+            fleet: self.place.named_fleet(&settings),
+            dry_run: self.dry_run,
+        };
+        let fleet =
+            (pruning.fleet.as_ref()).map_or("every fleet".to_owned(), |f| format!("fleet {f}"));
+        let when =
+            (pruning.before).map_or(String::new(), |at| format!(", before {}", at.readable()));
+        let archive = Archive::open(&self.place.path(&settings)?)?;
+        let gone = app::prune(&archive, pruning)?;
+        let verb = if self.dry_run {
+            "Would remove"
+        } else {
+            "Removed"
+        };
+        let what = printable(&format!(
+            "{verb} from {}, {fleet}{when}",
+            archive.path().display()
+        ));
+        print(&format!(
+            "{what}:\n  scans    {}\n  windows  {}\n  hosts    {}\n  texts    {}\n",
+            gone.scans, gone.windows, gone.hosts, gone.texts
+        ))?;
+        Ok(Exit::Clean)
+    }
+}
+
+/// Two slips would each remove nearly everything, so they are refused.
+fn cut_off(text: &str) -> Result<Time> {
+    let now = Time::now();
+    let time = moment("--before", text, now)?.first;
+    let count = text.trim().strip_suffix('m').map(str::trim);
+    if count.is_some_and(|count| count.parse::<u64>().is_ok()) {
+        let error = Error::new(format!("--before {text}: is that months or minutes?"));
+        return Err(error.hint("write `months` or `min`"));
+    }
+    if time > now {
+        return Err(Error::new(format!(
+            "--before {text}: that is still to come"
+        )));
+    }
+    Ok(time)
+}
+
+#[derive(Args)]
+struct Export {
+    /// A new file to write, private to you [default: standard output]
+    file: Option<PathBuf>,
+
+    /// The history file [default: `history` in confgap.yml, ~/.local/share/confgap/history.db]
+    #[arg(long, value_name = "PATH")]
+    history: Option<PathBuf>,
+
+    #[command(flatten)]
+    settings: ConfigArgs,
+}
+
+impl Export {
+    fn run(self) -> Result<Exit> {
+        let place = HistoryPlace {
+            history: self.history,
+            fleet: None,
+        };
+        let archive = Archive::open(&place.path(&self.settings.load()?)?)?;
+        app::export(&archive, self.file.as_deref())?;
+        Ok(Exit::Clean)
+    }
+}

@@ -1,0 +1,78 @@
+//! `confgap report`
+
+use chrono::TimeDelta;
+use clap::Args;
+
+use super::Exit;
+use super::history_args::{PeriodArgs, SourceArgs};
+use super::output_args::OutputArgs;
+use super::policy_args::{ConfigArgs, GateArgs};
+use crate::app::report;
+use crate::error::Result;
+use crate::history::Query;
+use crate::model::{Selection, Time};
+use crate::settings::parse_span;
+
+#[derive(Args)]
+pub struct Report {
+    /// Only the hosts that match an Ansible pattern, or those listed in @FILE
+    #[arg(short, long, value_name = "PATTERN", overrides_with = "limit")]
+    limit: Option<String>,
+
+    /// Only the windows that bore on security
+    #[arg(long)]
+    security: bool,
+
+    /// Only the windows that are still open
+    #[arg(long)]
+    open: bool,
+
+    /// Closed windows shorter than this are only counted; 0 lists them all
+    #[arg(long, value_name = "DURATION", value_parser = parse_span, default_value = "15m")]
+    min_duration: TimeDelta,
+
+    /// A longer pause between scans counts as unobserved [default: 26h]
+    #[arg(long, value_name = "DURATION", value_parser = parse_span)]
+    max_gap: Option<TimeDelta>,
+
+    #[command(flatten)]
+    settings: ConfigArgs,
+
+    #[command(flatten)]
+    gate: GateArgs,
+
+    #[command(flatten)]
+    period: PeriodArgs,
+
+    #[command(flatten)]
+    source: SourceArgs,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl Report {
+    pub fn run(self) -> Result<Exit> {
+        let now = Time::now();
+        let settings = self.settings.load()?;
+        let policy = self.gate.policy(&settings)?;
+        let query = Query {
+            hosts: self.limit.as_deref().map(report::limit).transpose()?,
+            selection: Selection {
+                limit: self.limit,
+                security_only: self.security,
+                open_only: self.open,
+                min_duration_seconds: self.min_duration.num_seconds().unsigned_abs(),
+            },
+            max_gap: self.max_gap,
+            ..self.period.query(now)?
+        };
+        let source = self.source.source(&settings)?;
+        self.output.check()?;
+        source.refuse_overwriting(self.output.outputs.iter().map(|output| &*output.1))?;
+        let mut record = report::record(&source, &query, None, now)?;
+        policy.apply_to_record(&mut record);
+        self.output.write_record(&record)?;
+        Ok(policy.exit_of_record(&record))
+    }
+}
