@@ -7,8 +7,9 @@ use anstream::{AutoStream, ColorChoice};
 use clap::{Args, ValueEnum};
 
 use crate::error::{Error, Result};
+use crate::history;
 use crate::model::{Record, Scan};
-use crate::report::{self, Format, Options, destination};
+use crate::report::{self, Document, Format, Options, destination};
 use crate::text::{printable, shell_word};
 
 #[derive(Debug, Clone, Default, Args)]
@@ -42,55 +43,49 @@ impl OutputArgs {
     }
 
     pub fn write_scan(&self, scan: &Scan) -> Result<()> {
-        let written =
-            self.write(|out, format, options| report::write_scan(out, format, scan, options));
-        self.warn_of_host_list(|| report::scan_warnings(scan));
-        written
+        self.write(&Document::new(&history::record_of(scan), Some(scan)))
     }
 
     pub fn write_record(&self, record: &Record) -> Result<()> {
-        let written =
-            self.write(|out, format, options| report::write_record(out, format, record, options));
-        self.warn_of_host_list(|| report::record_warnings(record));
-        written
+        self.write(&Document::new(record, None))
     }
 
     /// Tries every output, so that one full disk does not hide the result, and returns the first
     /// error. Files come first, since a pager can hold standard output for hours.
-    fn write(
-        &self,
-        render: impl Fn(&mut dyn Write, Format, &Options) -> io::Result<()>,
-    ) -> Result<()> {
+    fn write(&self, document: &Document) -> Result<()> {
         let mut options = self.options();
         let mut results: Vec<Result<()>> = Vec::new();
         for &(format, ref path) in &self.outputs {
             results.push(destination::write(path, |out| {
-                render(out, format, &options)
+                report::write(out, format, document, &options)
             }));
         }
         options.colour = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
         let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
         results.push(
-            match render(&mut out, self.format, &options).and_then(|()| out.flush()) {
+            match report::write(&mut out, self.format, document, &options)
+                .and_then(|()| out.flush())
+            {
                 Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Error::new(format!(
                     "cannot write to standard output: {error}"
                 ))),
                 _ => Ok(()),
             },
         );
+        self.warn_of_host_list(document);
         let mut errors = results.into_iter().filter_map(Result::err);
         let first = errors.next();
         errors.for_each(|error| anstream::eprintln!("{}", error.render()));
         first.map_or(Ok(()), Err)
     }
 
-    fn warn_of_host_list(&self, warnings: impl FnOnce() -> Vec<String>) {
+    fn warn_of_host_list(&self, document: &Document) {
         let formats = self.outputs.iter().map(|output| output.0);
         if formats
             .chain([self.format])
             .any(|format| format == Format::Hosts)
         {
-            for warning in warnings() {
+            for warning in report::host_list_warnings(document) {
                 anstream::eprintln!("warning: {}", printable(&warning));
             }
         }

@@ -69,7 +69,6 @@ pub fn record_warnings(record: &Record) -> Vec<String> {
     warnings.into_iter().flatten().collect()
 }
 
-/// What someone who acts on the list must know of the hosts that it leaves out.
 pub fn scan_warnings(scan: &Scan) -> Vec<String> {
     let left_out = |why: &str, is: &dyn Fn(&HostReport) -> bool| {
         let hosts = scan

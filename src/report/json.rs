@@ -1,5 +1,6 @@
 //! JSON, for every format that is made of it.
 
+use std::cell::Cell;
 use std::io::{self, Write};
 
 use serde::Serialize;
@@ -12,6 +13,38 @@ pub fn pretty(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
 pub fn line(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
     buffered(out, false, |out| serde_json::to_writer(out, value))?;
     writeln!(out)
+}
+
+pub fn lines(
+    out: &mut dyn Write,
+    mut values: impl Iterator<Item = impl Serialize>,
+) -> io::Result<()> {
+    buffered(out, false, |out| {
+        values.try_for_each(|value| {
+            serde_json::to_writer(&mut *out, &value)?;
+            out.write_all(b"\n").map_err(serde_json::Error::io)
+        })
+    })
+}
+
+/// For the inside of a `<script>` element, which no text can then end.
+pub fn in_html(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    buffered(out, true, |out| serde_json::to_writer(out, value))
+}
+
+/// An array that is written as its items are made. It can be written once.
+pub struct Stream<I>(Cell<Option<I>>);
+
+impl<I> Stream<I> {
+    pub fn new(items: I) -> Self {
+        Self(Cell::new(Some(items)))
+    }
+}
+
+impl<I: Iterator<Item: Serialize>> Serialize for Stream<I> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.take().into_iter().flatten())
+    }
 }
 
 fn buffered(

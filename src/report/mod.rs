@@ -1,27 +1,56 @@
 //! The output formats, one file each. They say what was found and never change it.
+//!
+//! The table, JSON and the host list have one form for a scan and one for a record. The others
+//! are made of the entries of a [`Document`], which are the same for both.
 
+mod controls;
+mod csv;
 pub mod destination;
+mod document;
+mod entry;
 mod explain;
 mod hosts;
+mod html;
 mod json;
+mod jsonl;
+mod junit;
+mod markdown;
+mod markup;
 mod names;
+mod ocsf;
 mod page;
 mod phrases;
+mod prometheus;
+mod provenance;
+mod sarif;
+mod schema;
 mod story;
 mod table;
 mod totals;
 
 use std::io::{self, Write};
 
-use crate::model::{Record, Scan};
+pub use document::Document;
+pub use json::line as json_line;
 use page::Page;
+pub use schema::schemas;
+pub use story::story;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     #[default]
     Table,
     Json,
+    Jsonl,
     Hosts,
+    Csv,
+    #[value(alias = "md")]
+    Markdown,
+    Html,
+    Junit,
+    Sarif,
+    Ocsf,
+    Prometheus,
 }
 
 /// What a format says beyond the findings.
@@ -35,33 +64,39 @@ pub struct Options {
     pub command: Option<String>,
 }
 
-/// Writes `scan` in one format.
-pub fn write_scan(
+pub fn write(
     out: &mut dyn Write,
     format: Format,
-    scan: &Scan,
+    document: &Document,
     options: &Options,
 ) -> io::Result<()> {
-    match format {
-        Format::Table => table::scan(&mut Page::new(out, options.colour), scan, options),
-        Format::Json => json::pretty(out, scan),
-        Format::Hosts => hosts::write(out, hosts::of_scan(scan)),
+    let record = document.record;
+    match (format, document.scan) {
+        (Format::Table, Some(scan)) => {
+            table::scan(&mut Page::new(out, options.colour), scan, options)
+        }
+        (Format::Table, None) => {
+            table::record(&mut Page::new(out, options.colour), record, options)
+        }
+        (Format::Json, Some(scan)) => json::pretty(out, scan),
+        (Format::Json, None) => json::pretty(out, record),
+        (Format::Hosts, Some(scan)) => hosts::write(out, hosts::of_scan(scan)),
+        (Format::Hosts, None) => hosts::write(out, hosts::of_record(record)),
+        (Format::Jsonl, _) => jsonl::write(out, document),
+        (Format::Csv, _) => csv::write(out, document),
+        (Format::Markdown, _) => markdown::write(out, document),
+        (Format::Html, _) => html::write(out, document),
+        (Format::Junit, _) => junit::write(out, document),
+        (Format::Sarif, _) => sarif::write(out, document),
+        (Format::Ocsf, _) => ocsf::write(out, document),
+        (Format::Prometheus, _) => prometheus::write(out, document),
     }
 }
 
-pub fn write_record(
-    out: &mut dyn Write,
-    format: Format,
-    record: &Record,
-    options: &Options,
-) -> io::Result<()> {
-    match format {
-        Format::Table => table::record(&mut Page::new(out, options.colour), record, options),
-        Format::Json => json::pretty(out, record),
-        Format::Hosts => hosts::write(out, hosts::of_record(record)),
+/// What someone who acts on `--format hosts` must know of the hosts that it leaves out.
+pub fn host_list_warnings(document: &Document) -> Vec<String> {
+    match document.scan {
+        Some(scan) => hosts::scan_warnings(scan),
+        None => hosts::record_warnings(document.record),
     }
 }
-
-pub use hosts::{record_warnings, scan_warnings};
-pub use json::line as json_line;
-pub use story::story;

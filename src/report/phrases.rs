@@ -3,8 +3,8 @@
 use chrono::TimeDelta;
 
 use crate::model::{
-    ChangeKind, Confidence, Difference, Exposure, Finding, Kind, Remedy, Severity, Time, Verdict,
-    Waiver, Waivers, Window, WindowRecord, span_text,
+    ChangeKind, Confidence, Difference, Exposure, Finding, Kind, Period, Remedy, Severity, Time,
+    Verdict, Waiver, Waivers, Window, WindowRecord, span_text,
 };
 
 /// `1 host`, `2 hosts`.
@@ -55,6 +55,8 @@ pub fn changes(record: &WindowRecord) -> Vec<String> {
         .collect()
 }
 
+pub const NOTHING_OBSERVED: &str =
+    "Nothing was observed in this period, so nothing is known of it.";
 pub const UNSEEN: &str = "No scan saw it open, so nothing says whether it bore on security.";
 pub const IN_GRACE: &str = "within the grace period, so it does not fail the run yet";
 
@@ -124,6 +126,15 @@ pub fn remedy(remedy: Remedy) -> &'static str {
     }
 }
 
+/// `from X to Y`, or `at X`.
+pub fn period(period: Period) -> String {
+    let (from, to) = (period.from.readable(), period.to.readable());
+    match from == to {
+        true => format!("at {to}"),
+        false => format!("from {from} to {to}"),
+    }
+}
+
 /// `at X`, or `between X and Y` where the bounds differ.
 pub fn moment(earliest: Time, latest: Time) -> String {
     let (earliest, latest) = (earliest.readable(), latest.readable());
@@ -162,8 +173,14 @@ pub fn recorded_window(record: &WindowRecord) -> String {
 
 /// What a window amounts to, to follow the name of the service.
 pub fn window_trouble(record: &WindowRecord) -> &'static str {
-    match record.kind {
-        kind if record.is_open() => trouble(kind),
+    match record.is_open() {
+        true => trouble(record.kind),
+        false => past_trouble(record.kind),
+    }
+}
+
+pub fn past_trouble(kind: Kind) -> &'static str {
+    match kind {
         Kind::Config => "was not running the config on disk",
         Kind::Runtime => "ran with settings that were not saved to disk",
         Kind::Library => "ran code that had been replaced on disk",

@@ -21,18 +21,18 @@ fn write(page: &mut Page, record: &Record) -> io::Result<()> {
         &format!(
             "Read from {}, {}.",
             record.source,
-            totals::period(record.period)
+            phrases::period(record.period)
         ),
     )?;
     windows(page, record)?;
     page.gap();
     match record.is_empty() {
-        true => page.text(0, YELLOW, table::NOTHING_OBSERVED)?,
+        true => page.text(0, YELLOW, phrases::NOTHING_OBSERVED)?,
         false => page.text(0, BOLD, &totals::windows(record))?,
     }
     for host in &record.hosts {
         if let Some(observed) = host.observed {
-            let period = totals::period(observed);
+            let period = phrases::period(observed);
             page.text(0, PLAIN, &format!("{} was observed {period}.", host.host))?;
         }
         for service in &host.failed {

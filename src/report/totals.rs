@@ -3,7 +3,7 @@
 use chrono::TimeDelta;
 
 use super::phrases::{count, state};
-use crate::model::{HostRecord, Kind, Period, Record, Scan, Status, Verdict, span_text};
+use crate::model::{HostRecord, Kind, Record, Scan, Status, Verdict, span_text};
 
 /// `40 hosts: 2 stale, 38 in-sync`.
 pub fn hosts(scan: &Scan) -> String {
@@ -77,15 +77,6 @@ pub fn selection(record: &Record) -> Vec<String> {
             .then(|| format!("Closed windows under {shortest}, counted and not listed: {short}.")),
     ];
     sentences.into_iter().flatten().collect()
-}
-
-/// `from X to Y`, or `at X`.
-pub fn period(period: Period) -> String {
-    let (from, to) = (period.from.readable(), period.to.readable());
-    match from == to {
-        true => format!("at {to}"),
-        false => format!("from {from} to {to}"),
-    }
 }
 
 fn sentence(total: String, parts: impl Iterator<Item = (&'static str, usize)>) -> String {

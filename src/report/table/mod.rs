@@ -11,7 +11,7 @@ use super::phrases::{self, count, is_found};
 use super::{Options, explain, hosts, totals};
 use crate::model::{Finding, HostReport, Scan, Waivers, span_text};
 
-pub use record::{NOTHING_OBSERVED, caveats, write as record};
+pub use record::{caveats, write as record};
 
 /// More hosts than this that share a change become one row.
 const MOST_ROWS: usize = 8;

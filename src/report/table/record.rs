@@ -15,14 +15,11 @@ const TITLES: &[&str] = &["  HOST", "FROM", "UNTIL", "AT LEAST", "AT MOST", "END
 /// Of the sorts of stretch that nobody observed.
 const MOST_CAVEATS: usize = 12;
 
-pub const NOTHING_OBSERVED: &str =
-    "Nothing was observed in this period, so nothing is known of it.";
-
 pub fn write(page: &mut Page, record: &Record, options: &Options) -> io::Result<()> {
     page.text(
         0,
         PLAIN,
-        &format!("Windows {}", totals::period(record.period)),
+        &format!("Windows {}", phrases::period(record.period)),
     )?;
     page.text(0, PLAIN, &format!("Read from {}", record.source))?;
     let grid = grid(record);
@@ -199,7 +196,7 @@ fn failed(page: &mut Page, record: &Record) -> io::Result<()> {
 fn summary(page: &mut Page, record: &Record) -> io::Result<()> {
     page.gap();
     match record.is_empty() {
-        true => page.text(0, YELLOW.bold(), NOTHING_OBSERVED)?,
+        true => page.text(0, YELLOW.bold(), phrases::NOTHING_OBSERVED)?,
         false => page.text(0, BOLD, &totals::windows(record))?,
     }
     page.text(0, BOLD, &totals::coverage(record))?;
@@ -250,7 +247,7 @@ pub fn caveats(page: &mut Page, record: &Record) -> io::Result<()> {
             4,
             "when:  ",
             PLAIN,
-            &format!("{at_times}{}{still}", totals::period(*period)),
+            &format!("{at_times}{}{still}", phrases::period(*period)),
         )?;
         page.hanging(4, "cause: ", YELLOW, reason)?;
     }

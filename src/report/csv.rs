@@ -1,0 +1,125 @@
+//! `--format csv`: one entry a row, with nothing that a spreadsheet would run.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use super::document::Document;
+use super::entry::Entry;
+use super::phrases;
+use crate::text::printable;
+
+/// Between the values of one cell.
+const BETWEEN: &str = " | ";
+
+type Column = (&'static str, fn(&Entry) -> String);
+
+/// New columns go at the end.
+const COLUMNS: &[Column] = &[
+    ("host", |e| e.host.to_owned()),
+    ("service", |e| cell(e.service.as_ref())),
+    ("state", |e| e.state.to_string()),
+    ("kind", |e| cell(e.kind)),
+    ("severity", |e| cell(e.severity)),
+    ("confidence", |e| cell(e.confidence)),
+    ("earliest_start", |e| {
+        cell(e.window.map(|w| w.earliest_start))
+    }),
+    ("start", |e| cell(e.window.map(|w| w.start))),
+    ("earliest_end", |e| {
+        cell(e.window.and_then(|w| w.earliest_end))
+    }),
+    ("end", |e| cell(e.window.and_then(|w| w.end))),
+    ("ended_by", |e| cell(e.window.and_then(|w| w.ended_by))),
+    ("at_least_seconds", |e| {
+        cell(e.at_least_ms.map(|ms| ms / 1000))
+    }),
+    ("at_most_seconds", |e| {
+        cell(e.at_most_ms.map(|ms| ms.unsigned_abs().div_ceil(1000)))
+    }),
+    ("last_seen", |e| cell(e.last_seen)),
+    ("paths", |e| e.paths().join(BETWEEN)),
+    ("exposed", |e| {
+        cell(e.security.map(|s| phrases::exposure(s).join(BETWEEN)))
+    }),
+    ("differences", |e| {
+        phrases::other_differences(e.differences, e.security).join(BETWEEN)
+    }),
+    ("remedy", |e| cell(e.remedy)),
+    ("command", |e| cell(e.command)),
+    ("effect", |e| cell(e.effect)),
+    ("waiver_owner", |e| cell(e.waiver.map(|w| &w.owner))),
+    ("waiver_reason", |e| cell(e.waiver.map(|w| &w.reason))),
+    ("waiver_expires", |e| cell(e.waiver.map(|w| w.expires))),
+    ("period_from", |e| cell(e.period.map(|period| period.from))),
+    ("period_to", |e| cell(e.period.map(|period| period.to))),
+    ("reason", |e| cell(e.reason.as_ref())),
+    ("hint", |e| cell(e.hint)),
+    ("controls", |e| e.controls.join(BETWEEN)),
+    ("probe", |e| cell(e.probe)),
+    ("instance", |e| cell(e.instance)),
+    ("unit", |e| cell(e.unit)),
+    ("window", |e| cell(e.window.map(|w| &w.id))),
+    ("incident", |e| cell(e.incident)),
+    ("id", |e| e.id.clone()),
+];
+
+pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
+    let mut rows = csv::Writer::from_writer(out);
+    rows.write_record(COLUMNS.iter().map(|column| column.0))
+        .map_err(cause)?;
+    for entry in document.entries() {
+        rows.write_record(COLUMNS.iter().map(|column| inert(column.1(&entry))))
+            .map_err(cause)?;
+    }
+    rows.flush()
+}
+
+/// Keeps the kind of the error, by which a closed pipe is known.
+fn cause(error: csv::Error) -> io::Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    }
+}
+
+fn cell(value: Option<impl Display>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// Puts an apostrophe before whatever could start a formula. A spreadsheet that is set to split
+/// at semicolons starts a cell after each of them too.
+fn inert(text: String) -> String {
+    let is_plain = |byte: u8| (b'#'..=b'~').contains(&byte) && byte != b';';
+    let starts_formula = |part: &str| {
+        let part =
+            part.trim_start_matches(|c: char| c.is_whitespace() || c == '"' || c == '\u{feff}');
+        part.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+    };
+    if text.bytes().all(is_plain) && !starts_formula(&text) {
+        return text;
+    }
+    let mut safe = String::with_capacity(text.len() + 1);
+    for part in printable(&text).split_inclusive(';') {
+        if starts_formula(part) {
+            safe.push('\'');
+        }
+        safe.push_str(part);
+    }
+    safe
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_formula_stays_text() {
+        for (text, safe) in [
+            ("=1+1", "'=1+1"),
+            ("\t@SUM(A1)", "' @SUM(A1)"),
+            ("\r=1", "\\r=1"),
+            ("a;=1;\"-2", "a;'=1;'\"-2"),
+            ("web-1=a", "web-1=a"),
+        ] {
+            assert_eq!(super::inert(text.to_owned()), safe);
+        }
+    }
+}

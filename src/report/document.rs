@@ -1,0 +1,250 @@
+//! A scan or a record, as the entries that the flat formats are made of.
+
+use std::collections::HashMap;
+
+use chrono::TimeDelta;
+
+use super::entry::{Effect, Entry, State};
+use crate::model::{
+    Finding, Gap, HostRecord, HostReport, Period, Record, Scan, Stage, Status, Verdict,
+    WindowChange, WindowRecord,
+};
+use crate::policy::{Case, Gate, Standing};
+
+pub struct Document<'a> {
+    pub record: &'a Record,
+    /// The scan that the record was made of, which also knows its clean and failed services.
+    pub scan: Option<&'a Scan>,
+    gate: Gate,
+}
+
+impl<'a> Document<'a> {
+    pub fn new(record: &'a Record, scan: Option<&'a Scan>) -> Self {
+        let gate = Gate {
+            fail_on: record.fail_on,
+            grace: TimeDelta::milliseconds(record.grace_ms.max(0)),
+        };
+        Self { record, scan, gate }
+    }
+
+    /// One host at a time, so that no format holds all the entries of a large record.
+    pub fn hosts(&self) -> impl Iterator<Item = (&'a HostRecord, Vec<Entry<'a>>)> {
+        let mut windows: HashMap<&str, Vec<&WindowRecord>> = HashMap::new();
+        for window in &self.record.windows {
+            windows.entry(&window.host).or_default().push(window);
+        }
+        let reports = self.scan.iter().flat_map(|scan| &scan.hosts);
+        let reports: HashMap<&str, &HostReport> = reports.map(|r| (r.host.as_str(), r)).collect();
+        self.record.hosts.iter().map(move |host| {
+            let windows = windows.remove(&*host.host).unwrap_or_default();
+            let mut entries: Vec<Entry> = windows.into_iter().map(|w| self.of_window(w)).collect();
+            match reports.get(&*host.host) {
+                Some(report) => self.add_scanned(report, &mut entries),
+                None => self.add_recorded(host, &mut entries),
+            }
+            entries.iter_mut().for_each(Entry::complete);
+            (host, entries)
+        })
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'a>> {
+        self.hosts().flat_map(|(_, entries)| entries)
+    }
+
+    pub fn of_window(&self, record: &'a WindowRecord) -> Entry<'a> {
+        let (open, seen) = (record.is_open(), record.last_seen.is_some());
+        let last_seen = record.last_seen.unwrap_or_default();
+        let now = match self.scan {
+            Some(_) => last_seen,
+            None => last_seen.max(self.record.period.to),
+        };
+        let standing = || {
+            self.gate
+                .standing(&Case::of_window(record), record.waiver.is_some(), now)
+        };
+        Entry {
+            service: Some((&*record.service).into()),
+            probe: Some(&record.probe),
+            instance: Some(&record.instance),
+            unit: record.unit.as_deref(),
+            kind: Some(record.kind),
+            effect: open.then(|| effect(standing())),
+            severity: record.severity,
+            confidence: seen.then_some(record.confidence),
+            remedy: open.then_some(record.remedy),
+            command: record.command.as_deref().filter(|_| open),
+            window: Some(&record.window),
+            last_seen: record.last_seen,
+            at_least_ms: Some(record.at_least_ms),
+            at_most_ms: Some(record.at_most_ms),
+            incident: Some(&record.incident),
+            changes: record.changes.as_slice().into(),
+            differences: &record.differences,
+            security: record.security.as_deref(),
+            evidence: &record.evidence,
+            waiver: record.waiver.as_deref(),
+            ..self.entry(
+                if open { State::Stale } else { State::Closed },
+                &record.host,
+            )
+        }
+    }
+
+    fn entry(&self, state: State, host: &'a str) -> Entry<'a> {
+        Entry::new(state, host, self.record.generated_at)
+    }
+
+    fn add_recorded(&self, host: &'a HostRecord, entries: &mut Vec<Entry<'a>>) {
+        entries.extend(host.failed.iter().map(|service| Entry {
+            service: Some(service.into()),
+            effect: Some(Effect::Fails),
+            last_seen: host.observed.map(|period| period.to),
+            ..self.entry(State::Failed, &host.host)
+        }));
+        entries.extend(host.unobserved.iter().map(|stretch| Entry {
+            service: stretch.probe.as_deref().map(Into::into),
+            probe: stretch.probe.as_deref(),
+            period: Some(Period {
+                from: stretch.from,
+                to: stretch.to,
+            }),
+            reason: Some((&*stretch.reason).into()),
+            ..self.entry(
+                if stretch.ongoing {
+                    State::Unknown
+                } else {
+                    State::Unobserved
+                },
+                &host.host,
+            )
+        }));
+        if host.clean {
+            entries.push(Entry {
+                period: host.observed,
+                ..self.entry(State::InSync, &host.host)
+            });
+        }
+        if host.status == Status::Skipped {
+            entries.push(self.entry(State::Skipped, &host.host));
+        }
+        entries.extend(host.retired_at.map(|at| Entry {
+            period: Some(Period {
+                from: at,
+                to: self.record.period.to.max(at),
+            }),
+            ..self.entry(State::Retired, &host.host)
+        }));
+    }
+
+    fn add_scanned(&self, report: &'a HostReport, entries: &mut Vec<Entry<'a>>) {
+        let whole = |state| Entry {
+            period: Some(self.record.period),
+            ..self.entry(state, &report.host)
+        };
+        entries.extend(report.error.iter().map(|error| Entry {
+            reason: Some(format!("{}: {}", error.stage, error.message).into()),
+            hint: error.hint.as_deref(),
+            ..whole(if error.stage == Stage::Skipped {
+                State::Skipped
+            } else {
+                State::Unknown
+            })
+        }));
+        entries.extend(
+            report
+                .gaps
+                .iter()
+                .map(|gap| unchecked(whole(State::Unknown), gap)),
+        );
+        for finding in &report.services {
+            let about = |state| Entry {
+                service: Some(finding.label().into()),
+                probe: Some(&finding.probe),
+                instance: Some(&finding.instance),
+                unit: finding.unit.as_deref(),
+                kind: Some(finding.kind),
+                last_seen: Some(report.scanned_at),
+                ..whole(state)
+            };
+            let is_its_window = |entry: &&mut Entry| {
+                entry.state == State::Stale
+                    && (entry.probe, entry.instance)
+                        == (Some(&finding.probe), Some(&finding.instance))
+                    && entry.window == finding.window.as_ref()
+            };
+            if let Some(entry) = entries.iter_mut().find(is_its_window) {
+                entry.runbook = finding.runbook.as_ref();
+            }
+            let found = |state| self.found(about(state), finding, report);
+            entries.extend(match finding.verdict {
+                _ if finding.failed => Some(found(State::Failed)),
+                Verdict::Stale => finding.window.is_none().then(|| found(State::Stale)),
+                Verdict::Unknown => finding.gaps.is_empty().then(|| about(State::Unknown)),
+                Verdict::NotRunning => Some(about(State::NotRunning)),
+                Verdict::InSync => Some(Entry {
+                    confidence: Some(finding.confidence),
+                    ..about(State::InSync)
+                }),
+            });
+            entries.extend(
+                finding
+                    .gaps
+                    .iter()
+                    .map(|gap| unchecked(about(State::Unknown), gap)),
+            );
+        }
+        if report.is_incomplete() && entries.iter().all(|entry| entry.state != State::Unknown) {
+            entries.push(whole(State::Unknown));
+        } else if entries.is_empty() {
+            entries.push(whole(if report.status == Status::Skipped {
+                State::Skipped
+            } else {
+                State::InSync
+            }));
+        }
+    }
+
+    /// A finding that has no window to carry it.
+    fn found(&self, about: Entry<'a>, finding: &'a Finding, report: &HostReport) -> Entry<'a> {
+        let changes = finding.changes.iter().map(|change| WindowChange {
+            path: change.path.as_str().into(),
+            kind: change.kind,
+            at: change.at,
+            ctime_only: change.ctime_only,
+            digest: change.digest.as_deref().map(Into::into),
+            diff: change.diff.as_deref().map(Into::into),
+        });
+        Entry {
+            effect: self.gate.of_finding(finding, report.scanned_at).map(effect),
+            severity: finding.severity,
+            confidence: Some(finding.confidence),
+            remedy: Some(finding.remedy),
+            command: finding.command.as_deref(),
+            changes: changes.collect(),
+            differences: &finding.differences,
+            security: finding.security.as_ref(),
+            evidence: &finding.evidence,
+            runbook: finding.runbook.as_ref(),
+            waiver: finding.waiver.as_ref(),
+            ..about
+        }
+    }
+}
+
+fn unchecked<'a>(about: Entry<'a>, gap: &'a Gap) -> Entry<'a> {
+    Entry {
+        reason: Some((&gap.reason).into()),
+        hint: gap.hint.as_deref(),
+        ..about
+    }
+}
+
+fn effect(standing: Standing) -> Effect {
+    match standing {
+        Standing::Counts => Effect::Fails,
+        Standing::Waived => Effect::Waived,
+        Standing::Below => Effect::Below,
+        Standing::InGrace => Effect::InGrace,
+        Standing::MaybeOlder | Standing::MaybeWorse => Effect::Doubtful,
+    }
+}

@@ -1,0 +1,292 @@
+//! One line of a report. Every flat format is made of these, so all of them say the same.
+
+use std::borrow::Cow;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use super::{controls, explain, phrases};
+use crate::model::{
+    Confidence, Difference, Evidence, Exposure, Kind, Period, Remedy, Runbook, SCHEMA, Severity,
+    Time, Waiver, Window, WindowChange, words,
+};
+
+words! {
+    State {
+        /// The service's unit has failed.
+        Failed = "failed",
+        /// An open window.
+        Stale = "stale",
+        /// A window that has ended.
+        Closed = "closed",
+        /// The host or service could not be checked, up to the end of the report.
+        Unknown = "unknown",
+        /// An earlier stretch in which nobody observed it.
+        Unobserved = "unobserved",
+        InSync = "in-sync",
+        NotRunning = "not-running",
+        /// Not a kind of host that confgap scans.
+        Skipped = "skipped",
+        /// The host has left the inventory.
+        Retired = "retired",
+    }
+}
+
+words! {
+    /// What a stale or failed service does to the exit code.
+    Effect {
+        Fails = "fails",
+        /// It may or may not count, so the run is incomplete.
+        Doubtful = "doubtful",
+        Waived = "waived",
+        InGrace = "in-grace",
+        /// It is under `--fail-on`.
+        Below = "below-threshold",
+    }
+}
+
+/// One line of `--format jsonl`: a window, a failed unit, something unchecked, or something clean.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Entry<'a> {
+    pub schema: u32,
+    /// When the report was made.
+    pub time: Time,
+    /// The same in every report that holds this window or finding.
+    pub id: String,
+    pub state: State,
+    pub host: &'a str,
+    /// Null where the entry is about the whole host.
+    pub service: Option<Cow<'a, str>>,
+    pub probe: Option<&'a str>,
+    pub instance: Option<&'a str>,
+    pub unit: Option<&'a str>,
+    pub kind: Option<Kind>,
+    pub effect: Option<Effect>,
+    pub severity: Option<Severity>,
+    pub confidence: Option<Confidence>,
+    pub remedy: Option<Remedy>,
+    pub command: Option<&'a str>,
+    pub window: Option<&'a Window>,
+    /// The last scan that saw it so.
+    pub last_seen: Option<Time>,
+    pub at_least_ms: Option<i64>,
+    pub at_most_ms: Option<i64>,
+    pub incident: Option<&'a str>,
+    /// For an entry without a window, the time that it speaks of.
+    pub period: Option<Period>,
+    pub changes: Cow<'a, [WindowChange]>,
+    pub differences: &'a [Difference],
+    pub security: Option<&'a Exposure>,
+    pub evidence: &'a [Evidence],
+    pub runbook: Option<&'a Runbook>,
+    pub waiver: Option<&'a Waiver>,
+    /// Why it could not be checked.
+    pub reason: Option<Cow<'a, str>>,
+    /// What would let it be checked.
+    pub hint: Option<&'a str>,
+    /// The items of NIST SP 800-53 Rev. 5 that it bears on.
+    pub controls: &'static [&'static str],
+}
+
+words! {
+    /// The heading under which a detail belongs.
+    Topic {
+        Changed = "Changed",
+        Diff = "Diff",
+        Exposed = "Exposed",
+        Differs = "Differs",
+        Evidence = "Evidence",
+        Runbook = "Manual check",
+        Remedy = "Remedy",
+        Command = "Command",
+        Fix = "Fix",
+        Note = "Note",
+    }
+}
+
+pub struct Detail<'a> {
+    pub topic: Topic,
+    pub text: Cow<'a, str>,
+    pub at: Option<Time>,
+}
+
+impl<'a> Entry<'a> {
+    pub fn new(state: State, host: &'a str, time: Time) -> Self {
+        Self {
+            schema: SCHEMA,
+            time,
+            id: String::new(),
+            state,
+            host,
+            service: None,
+            probe: None,
+            instance: None,
+            unit: None,
+            kind: None,
+            effect: None,
+            severity: None,
+            confidence: None,
+            remedy: None,
+            command: None,
+            window: None,
+            last_seen: None,
+            at_least_ms: None,
+            at_most_ms: None,
+            incident: None,
+            period: None,
+            changes: Cow::Borrowed(&[]),
+            differences: &[],
+            security: None,
+            evidence: &[],
+            runbook: None,
+            waiver: None,
+            reason: None,
+            hint: None,
+            controls: &[],
+        }
+    }
+
+    /// Fills in what follows from the other fields.
+    pub fn complete(&mut self) {
+        let since = self.period.filter(|_| self.state == State::Unobserved);
+        let since = since.map_or(String::new(), |period| period.from.to_string());
+        let subject = self.instance.or(self.service.as_deref());
+        let parts = [
+            self.host,
+            self.probe.unwrap_or_default(),
+            subject.unwrap_or_default(),
+            self.window.map_or(self.state.as_str(), |window| &window.id),
+            self.reason.as_deref().unwrap_or_default(),
+            &since,
+        ];
+        let digest = parts.iter().fold(Sha256::new(), |sum, part| {
+            sum.chain_update(part).chain_update([0])
+        });
+        self.id = hex::encode(&digest.finalize()[..10]);
+        self.controls = controls::of(self);
+    }
+
+    /// A window or a failed unit.
+    pub fn is_finding(&self) -> bool {
+        matches!(self.state, State::Failed | State::Stale | State::Closed)
+    }
+
+    /// The files that differed.
+    pub fn paths(&self) -> Vec<&str> {
+        let mut paths: Vec<&str> = self.changes.iter().map(|change| &*change.path).collect();
+        paths.extend(self.other_paths());
+        paths
+    }
+
+    fn other_paths(&self) -> impl Iterator<Item = &str> {
+        let all = self.window.iter().flat_map(|window| &window.paths);
+        all.map(String::as_str)
+            .filter(|&path| self.changes.iter().all(|change| *change.path != *path))
+    }
+
+    /// What is so, to follow the name of the service or the host.
+    pub fn predicate(&self) -> &'static str {
+        let kind = self.kind.unwrap_or(Kind::Config);
+        match self.state {
+            State::Failed => "has failed",
+            State::Stale => phrases::trouble(kind),
+            State::Closed => phrases::past_trouble(kind),
+            State::Unknown => "could not be checked",
+            State::Unobserved => "was not observed",
+            State::InSync if self.service.is_none() => "had no finding while it was observed",
+            State::InSync => "is in sync with the disk",
+            State::NotRunning => "is not running",
+            State::Skipped => "was skipped",
+            State::Retired => "has left the inventory",
+        }
+    }
+
+    pub fn title(&self) -> String {
+        match &self.service {
+            Some(service) => format!("{service} on {} {}", self.host, self.predicate()),
+            None => format!("{} {}", self.host, self.predicate()),
+        }
+    }
+
+    /// The title, when it was so, and what it exposed or why it could not be checked.
+    pub fn message(&self) -> String {
+        let mut text = self.title();
+        if let Some(period) = self.period.filter(|_| self.state == State::Unobserved) {
+            text = format!("{text} {}", phrases::period(period));
+        }
+        match &self.reason {
+            Some(reason) => text = format!("{text}: {reason}"),
+            None => text.push('.'),
+        }
+        if let Some(window) = self.window {
+            let span = |ms: Option<i64>| chrono::TimeDelta::milliseconds(ms.unwrap_or(0).max(0));
+            let seen = self.last_seen.unwrap_or(window.start);
+            text.push(' ');
+            text += &phrases::window(window, seen, span(self.at_least_ms), span(self.at_most_ms));
+        }
+        if let Some(exposure) = self.security {
+            text += &format!(" Security: {}.", phrases::exposure(exposure).join("; "));
+        }
+        text
+    }
+
+    /// Why it does not fail the run, where it does not.
+    pub fn excuse(&self) -> Option<Cow<'static, str>> {
+        match (self.waiver, self.effect) {
+            (Some(waiver), _) => Some(phrases::waiver(waiver).into()),
+            (_, Some(Effect::InGrace)) => Some(phrases::IN_GRACE.into()),
+            (_, Some(Effect::Below)) => Some("under --fail-on, so it does not fail the run".into()),
+            (_, Some(Effect::Doubtful)) => {
+                Some("too little is known to say whether it fails the run".into())
+            }
+            _ => None,
+        }
+    }
+
+    /// All that is known beyond the message, in the order in which to tell it.
+    pub fn details(&self) -> Vec<Detail<'_>> {
+        fn plain<'t>(topic: Topic, text: impl Into<Cow<'t, str>>) -> Detail<'t> {
+            Detail {
+                topic,
+                text: text.into(),
+                at: None,
+            }
+        }
+        let mut all = Vec::new();
+        for change in &*self.changes {
+            let text = phrases::change(change.kind, &change.path, change.ctime_only);
+            all.push(Detail {
+                at: Some(change.at),
+                ..plain(Topic::Changed, text)
+            });
+            all.extend(change.diff.as_deref().map(|diff| plain(Topic::Diff, diff)));
+        }
+        all.extend(self.other_paths().map(|path| plain(Topic::Changed, path)));
+        let exposed = self.security.into_iter().flat_map(phrases::exposure);
+        all.extend(exposed.map(|text| plain(Topic::Exposed, text)));
+        let differences = phrases::other_differences(self.differences, self.security);
+        all.extend(
+            differences
+                .into_iter()
+                .map(|text| plain(Topic::Differs, text)),
+        );
+        let steps = self.evidence.iter();
+        all.extend(steps.map(|step| Detail {
+            at: step.at,
+            ..plain(Topic::Evidence, &step.text)
+        }));
+        let numbers = self.runbook.into_iter().flat_map(explain::runbook);
+        all.extend(numbers.map(|text| plain(Topic::Runbook, text)));
+        if let Some(remedy) = self.remedy.filter(|&remedy| remedy != Remedy::None) {
+            all.push(plain(Topic::Remedy, phrases::remedy(remedy)));
+            all.extend(self.command.map(|command| plain(Topic::Command, command)));
+        }
+        all.extend(self.hint.map(|hint| plain(Topic::Fix, hint)));
+        all.extend(self.excuse().map(|text| plain(Topic::Note, text)));
+        if self.state == State::Closed && self.last_seen.is_none() {
+            all.push(plain(Topic::Note, phrases::UNSEEN));
+        }
+        all
+    }
+}

@@ -1,0 +1,160 @@
+//! `--format html`: one file that loads nothing from elsewhere.
+//!
+//! The summary and the provenance are plain HTML. The hosts are data, of which a script draws a
+//! page at a time, so that 5,000 of them open as quickly as five.
+
+mod data;
+
+use std::io::{self, Write};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use sha2::{Digest, Sha256};
+
+use super::document::Document;
+use super::entry::State;
+use super::markup::Text;
+use super::{controls, phrases, provenance};
+use crate::model::HostRecord;
+
+const STYLE: &str = include_str!("report.css");
+const SCRIPT: &str = concat!(
+    include_str!("data.js"),
+    include_str!("draw.js"),
+    include_str!("page.js")
+);
+const BODY: &str = include_str!("body.html");
+/// How many findings a reader without scripts is shown.
+const MOST_PLAIN: usize = 500;
+
+pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
+    let record = document.record;
+    let period = phrases::period(record.period);
+    let hash = |text: &str| BASE64_STANDARD.encode(Sha256::digest(text));
+    let (style, script) = (hash(STYLE), hash(SCRIPT));
+    writeln!(
+        out,
+        r#"<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; base-uri 'none'; form-action 'none'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Config divergence {period}</title>
+<style>{STYLE}</style>
+</head>
+<body>
+<header><h1>Config divergence report</h1><p>The fleet {period}</p></header>"#
+    )?;
+    summary(out, document)?;
+    without_script(out, document)?;
+    out.write_all(BODY.as_bytes())?;
+    if let rows @ [_, ..] = &provenance::waivers(&record.waivers)[..] {
+        writeln!(out, "<h2>Waivers</h2>")?;
+        table(out, provenance::WAIVER_TITLES, rows)?;
+    }
+    writeln!(out, "<h2>Provenance</h2>\n<dl>")?;
+    for (name, value) in provenance::facts(record) {
+        writeln!(out, "<dt>{name}</dt><dd>{}</dd>", Text(&value))?;
+    }
+    writeln!(out, "</dl>")?;
+    table(out, provenance::SCAN_TITLES, &provenance::scans(record))?;
+    writeln!(out, "<h2>Controls of {}</h2>", controls::STANDARD)?;
+    let items = controls::ITEMS.map(|(id, name, why)| [id, name, why].map(str::to_owned));
+    table(out, ["Item", "In short", "When a finding names it"], &items)?;
+    write!(out, r#"<script type="application/json" id="data">"#)?;
+    data::write(out, document)?;
+    writeln!(
+        out,
+        "</script>\n<script>{SCRIPT}</script>\n</body>\n</html>"
+    )
+}
+
+fn summary(out: &mut dyn Write, document: &Document) -> io::Result<()> {
+    let record = document.record;
+    let hosts = |is: fn(&HostRecord) -> bool| record.hosts.iter().filter(|host| is(host)).count();
+    let open = record
+        .windows
+        .iter()
+        .filter(|window| window.is_open())
+        .count();
+    let security = record
+        .windows
+        .iter()
+        .filter(|window| window.security.is_some())
+        .count();
+    let tiles = [
+        ("stale", open, "open windows"),
+        ("closed", record.windows.len() - open, "closed windows"),
+        ("stale", security, "windows bear on security"),
+        (
+            "stale",
+            hosts(|host| !host.failed.is_empty()),
+            "hosts with a failed unit",
+        ),
+        (
+            "unknown",
+            hosts(|host| !host.unobserved.is_empty()),
+            "hosts not fully observed",
+        ),
+        (
+            "in-sync",
+            hosts(|host| host.clean),
+            "hosts clean when observed",
+        ),
+    ];
+    writeln!(out, r#"<ul class="tiles">"#)?;
+    for (class, number, label) in tiles {
+        let class = if number == 0 { "none" } else { class };
+        let label = match number {
+            1 => label
+                .replace("windows bear", "window bears")
+                .replace("windows", "window")
+                .replace("hosts", "host"),
+            _ => label.to_owned(),
+        };
+        writeln!(out, r#"<li class="{class}"><b>{number}</b> {label}</li>"#)?;
+    }
+    writeln!(out, "</ul>\n<ul class=\"summary\">")?;
+    for line in provenance::summary(document) {
+        writeln!(out, "<li>{}</li>", Text(&line))?;
+    }
+    writeln!(out, "</ul>")
+}
+
+/// Mail programs and document viewers often run no script.
+fn without_script(out: &mut dyn Write, document: &Document) -> io::Result<()> {
+    writeln!(out, "<div id=\"plain\">\n<h2>Findings</h2>")?;
+    writeln!(
+        out,
+        "<p>Open this file in a browser with scripts on for the timeline and the evidence.</p>\n<ul>"
+    )?;
+    let mut notable = document
+        .entries()
+        .filter(|e| e.is_finding() || matches!(e.state, State::Unknown | State::Unobserved));
+    for entry in notable.by_ref().take(MOST_PLAIN) {
+        writeln!(out, "<li>{}</li>", Text(&entry.message()))?;
+    }
+    if notable.next().is_some() {
+        writeln!(out, "<li>There are more than these {MOST_PLAIN}.</li>")?;
+    }
+    writeln!(out, "</ul>\n</div>")
+}
+
+fn table<const N: usize>(
+    out: &mut dyn Write,
+    titles: [&str; N],
+    rows: &[[String; N]],
+) -> io::Result<()> {
+    writeln!(
+        out,
+        "<table><thead><tr><th>{}</th></tr></thead><tbody>",
+        titles.join("</th><th>")
+    )?;
+    for row in rows {
+        write!(out, "<tr>")?;
+        row.iter()
+            .try_for_each(|cell| write!(out, "<td>{}</td>", Text(cell)))?;
+        writeln!(out, "</tr>")?;
+    }
+    writeln!(out, "</tbody></table>")
+}

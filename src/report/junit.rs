@@ -1,0 +1,121 @@
+//! `--format junit`: a suite for each host and a case for each entry, written as they come.
+
+use std::io::{self, Write};
+
+use super::document::Document;
+use super::entry::{Effect, Entry, State, Topic};
+use super::markup::Text;
+use super::phrases::NOTHING_OBSERVED;
+
+pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
+    writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
+    writeln!(out, r#"<testsuites name="confgap">"#)?;
+    if document.record.is_empty() && document.scan.is_none() {
+        writeln!(
+            out,
+            r#"  <testsuite name="confgap" tests="1" failures="0" errors="1" skipped="0">"#
+        )?;
+        writeln!(out, r#"    <testcase classname="confgap" name="coverage">"#)?;
+        writeln!(
+            out,
+            r#"      <error type="unknown" message="{NOTHING_OBSERVED}"/>"#
+        )?;
+        writeln!(out, "    </testcase>\n  </testsuite>")?;
+    }
+    let time = document.record.generated_at;
+    for (host, entries) in document.hosts().filter(|(_, entries)| !entries.is_empty()) {
+        let of = |element| {
+            entries
+                .iter()
+                .filter(|e| outcome(e) == Some(element))
+                .count()
+        };
+        let (name, tests) = (Text(&host.host), entries.len());
+        let (failures, errors, skipped) = (of("failure"), of("error"), of("skipped"));
+        writeln!(
+            out,
+            r#"  <testsuite name="{name}" tests="{tests}" failures="{failures}" errors="{errors}" skipped="{skipped}" timestamp="{time}">"#
+        )?;
+        entries.iter().try_for_each(|entry| case(out, entry))?;
+        writeln!(out, "  </testsuite>")?;
+    }
+    writeln!(out, "</testsuites>")
+}
+
+/// As with the exit code: what fails the run is a failure, and what leaves it incomplete an error.
+fn outcome(entry: &Entry) -> Option<&'static str> {
+    match (entry.effect, entry.state) {
+        (Some(Effect::Fails), _) => Some("failure"),
+        (Some(Effect::Doubtful), _) | (_, State::Unknown) => Some("error"),
+        (_, State::InSync | State::Closed) => None,
+        _ => Some("skipped"),
+    }
+}
+
+fn case(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
+    // A service keeps its name from passing to failing, which is how CI servers follow a test.
+    let service = entry.service.as_deref().unwrap_or("host");
+    let name = match entry.state {
+        State::Closed | State::Unobserved | State::Unknown | State::Retired => {
+            format!("{service} ({} {})", entry.state, entry.id)
+        }
+        _ => service.to_owned(),
+    };
+    write!(
+        out,
+        r#"    <testcase classname="{}" name="{}""#,
+        Text(entry.host),
+        Text(&name)
+    )?;
+    if entry.state == State::InSync {
+        return writeln!(out, "/>");
+    }
+    writeln!(out, ">")?;
+    let message = entry.message();
+    let element = outcome(entry).unwrap_or("system-out");
+    match outcome(entry) {
+        Some(_) => {
+            let excuse = entry
+                .excuse()
+                .map_or(String::new(), |why| format!(" It is {why}"));
+            let (state, message, excuse) = (entry.state, Text(&message), Text(&excuse));
+            write!(
+                out,
+                r#"      <{element} type="{state}" message="{message}{excuse}">"#
+            )?;
+        }
+        None => writeln!(out, "      <{element}>{}", Text(&message))?,
+    }
+    body(out, entry)?;
+    writeln!(out, "</{element}>\n    </testcase>")
+}
+
+fn body(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
+    if let Some(window) = entry.window {
+        let (id, earliest, start) = (Text(&window.id), window.earliest_start, window.start);
+        write!(out, "Window: {id} earliest_start={earliest} start={start}")?;
+        if let Some((earliest, end)) = window.earliest_end.zip(window.end) {
+            write!(out, " earliest_end={earliest} end={end}")?;
+        }
+        writeln!(out)?;
+    }
+    entry
+        .severity
+        .iter()
+        .try_for_each(|severity| writeln!(out, "Severity: {severity}"))?;
+    entry
+        .confidence
+        .iter()
+        .try_for_each(|confidence| writeln!(out, "Confidence: {confidence}"))?;
+    for detail in entry.details() {
+        match (detail.topic, detail.at) {
+            (Topic::Diff, _) => detail
+                .text
+                .lines()
+                .try_for_each(|line| writeln!(out, "    {}", Text(line)))?,
+            (topic, Some(at)) => writeln!(out, "{topic}: {at} {}", Text(&detail.text))?,
+            (topic, None) => writeln!(out, "{topic}: {}", Text(&detail.text))?,
+        }
+    }
+    Ok(())
+}

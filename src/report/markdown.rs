@@ -1,0 +1,318 @@
+//! `--format markdown`: the record for a ticket, one section an incident.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::document::Document;
+use super::entry::{Entry, State, Topic};
+use super::phrases::{self, count};
+use super::{controls, provenance};
+use crate::model::{Incident, Runbook, Time, span_text};
+use crate::text::printable;
+
+/// The three numbers of the manual check, by host and window.
+type Runbooks<'a> = HashMap<(&'a str, &'a str), &'a Runbook>;
+
+pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
+    let record = document.record;
+    writeln!(out, "# Config divergence record\n")?;
+    for line in provenance::summary(document) {
+        writeln!(out, "- {}", prose(&line))?;
+    }
+    let mut runbooks = Runbooks::new();
+    let mut others: Vec<Entry> = Vec::new();
+    let mut unchecked: Vec<[String; 4]> = Vec::new();
+    let mut clean = Vec::new();
+    for (host, entries) in document.hosts() {
+        if host.clean {
+            clean.push(code(&host.host));
+        }
+        for entry in entries {
+            match (entry.state, entry.window) {
+                (_, Some(window)) => {
+                    runbooks.extend(entry.runbook.map(|r| ((entry.host, &*window.id), r)))
+                }
+                (State::Failed | State::Stale, None) => others.push(entry),
+                (State::InSync | State::NotRunning, _) => {}
+                _ => unchecked.push(unchecked_row(&entry)),
+            }
+        }
+    }
+    for entry in others {
+        writeln!(out, "\n## {}\n", prose(&entry.title()))?;
+        details(out, &entry)?;
+    }
+    let (open, closed): (Vec<_>, Vec<_>) = record.incidents.iter().partition(|i| i.open > 0);
+    for incident in open.into_iter().chain(closed) {
+        self::incident(out, document, incident, &runbooks)?;
+    }
+    section(
+        out,
+        "Not observed",
+        ["Host", "Service", "When", "Why"],
+        unchecked,
+    )?;
+    if !clean.is_empty() {
+        writeln!(out, "\n## Clean when observed\n\n{}", clean.join(", "))?;
+    }
+    section(
+        out,
+        "Waivers",
+        provenance::WAIVER_TITLES,
+        provenance::waivers(&record.waivers),
+    )?;
+    writeln!(out, "\n## Provenance\n")?;
+    for (name, value) in provenance::facts(record) {
+        writeln!(out, "- **{name}:** {}", prose(&value))?;
+    }
+    table(
+        out,
+        provenance::SCAN_TITLES,
+        provenance::scans(record).into_iter(),
+    )?;
+    writeln!(
+        out,
+        "\nA window's times are on its host's clock. Controls are items of {}.",
+        controls::STANDARD
+    )
+}
+
+fn unchecked_row(entry: &Entry) -> [String; 4] {
+    let why = entry.reason.as_deref().unwrap_or(entry.predicate());
+    [
+        entry.host.to_owned(),
+        entry.service.as_deref().unwrap_or("all").to_owned(),
+        entry.period.map(phrases::period).unwrap_or_default(),
+        entry
+            .hint
+            .map_or(why.to_owned(), |hint| format!("{why} (fix: {hint})")),
+    ]
+}
+
+fn incident(
+    out: &mut dyn Write,
+    document: &Document,
+    incident: &Incident,
+    runbooks: &Runbooks,
+) -> io::Result<()> {
+    let windows = || document.record.windows_of(incident);
+    let telling = windows().min_by_key(|w| {
+        (
+            !w.is_open(),
+            w.last_seen.is_none(),
+            std::cmp::Reverse(w.severity),
+        )
+    });
+    let Some(mut told) = telling.map(|window| document.of_window(window)) else {
+        return Ok(());
+    };
+    let hosts = count(incident.hosts.len(), "host");
+    writeln!(
+        out,
+        "\n## {} {} on {hosts}\n",
+        prose(&incident.service),
+        told.predicate()
+    )?;
+    writeln!(
+        out,
+        "- **Incident:** {}, open on {} of {hosts}",
+        code(&incident.id),
+        incident.open
+    )?;
+    incident
+        .severity
+        .iter()
+        .try_for_each(|severity| writeln!(out, "- **Severity:** {severity}"))?;
+    let exposures = windows().filter_map(|window| window.security.as_deref());
+    for line in exposures
+        .flat_map(phrases::exposure)
+        .collect::<IndexSet<_>>()
+    {
+        writeln!(out, "- **Exposed:** {}", prose(&line))?;
+    }
+    writeln!(out, "- **Controls:** {}", controls::of(&told).join(", "))?;
+    let mut excused: IndexMap<_, Vec<String>> = IndexMap::new();
+    for entry in windows().map(|window| document.of_window(window)) {
+        if let Some(why) = entry.excuse() {
+            excused.entry(why).or_default().push(code(entry.host));
+        }
+    }
+    for (why, hosts) in excused {
+        writeln!(out, "- **Note:** {}: {}", hosts.join(", "), prose(&why))?;
+    }
+
+    let time = |at: Option<Time>| at.map(Time::readable).unwrap_or_default();
+    let titles = [
+        "Host",
+        "Last in sync",
+        "Stale from",
+        "Last stale",
+        "Over by",
+        "At least",
+        "At most",
+        "Ended by",
+        "Confidence",
+    ];
+    let rows = windows().map(|w| {
+        [
+            w.host.to_string(),
+            w.window.earliest_start.readable(),
+            w.window.start.readable(),
+            time(w.window.earliest_end.or(w.last_seen)),
+            w.window.end.map_or("still open".to_owned(), Time::readable),
+            span_text(w.at_least()),
+            span_text(w.at_most()),
+            w.window
+                .ended_by
+                .map(|by| by.to_string())
+                .unwrap_or_default(),
+            w.last_seen
+                .map(|_| w.confidence.to_string())
+                .unwrap_or_default(),
+        ]
+    });
+    table(out, titles, rows)?;
+    let numbers = windows().filter_map(|w| {
+        let runbook = runbooks.get(&(&*w.host, &*w.window.id))?;
+        let dump = runbook.dump.clone().unwrap_or_default();
+        Some([
+            w.host.to_string(),
+            time(runbook.config_mtime),
+            time(runbook.service_start),
+            dump,
+        ])
+    });
+    table(
+        out,
+        ["Host", "Config mtime", "Service start", "Config dump"],
+        numbers,
+    )?;
+
+    writeln!(out, "\nAs found on {}:\n", code(told.host))?;
+    (told.waiver, told.effect) = (None, None);
+    details(out, &told)
+}
+
+fn details(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
+    let details = entry.details();
+    for detail in &details {
+        let at = detail
+            .at
+            .map_or(String::new(), |at| format!(" ({})", at.readable()));
+        match detail.topic {
+            Topic::Diff => {}
+            Topic::Exposed if entry.window.is_some() => {}
+            Topic::Command => writeln!(out, "- **Command:** {}", code(&detail.text))?,
+            topic => writeln!(out, "- **{topic}:** {}{at}", prose(&detail.text))?,
+        }
+    }
+    for diff in details.iter().filter(|detail| detail.topic == Topic::Diff) {
+        let fence = "`".repeat(longest_run(&diff.text).max(2) + 1);
+        writeln!(out, "\n{fence}diff")?;
+        diff.text
+            .lines()
+            .try_for_each(|line| writeln!(out, "{}", printable(line)))?;
+        writeln!(out, "{fence}")?;
+    }
+    Ok(())
+}
+
+fn section<const N: usize>(
+    out: &mut dyn Write,
+    heading: &str,
+    titles: [&str; N],
+    rows: Vec<[String; N]>,
+) -> io::Result<()> {
+    if !rows.is_empty() {
+        writeln!(out, "\n## {heading}")?;
+    }
+    table(out, titles, rows.into_iter())
+}
+
+fn table<const N: usize>(
+    out: &mut dyn Write,
+    titles: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> io::Result<()> {
+    for (n, row) in rows.enumerate() {
+        if n == 0 {
+            writeln!(out, "\n| {} |\n|{}", titles.join(" | "), " --- |".repeat(N))?;
+        }
+        for text in row {
+            // Renderers disagree on whether a bar after two backslashes ends a cell.
+            match text.contains('|') {
+                true => write!(
+                    out,
+                    "| {} ",
+                    prose(&text.replace(r"\|", r"\\u{7c}")).replace('|', r"\|")
+                )?,
+                false => write!(out, "| {} ", prose(&text))?,
+            }
+        }
+        writeln!(out, "|")?;
+    }
+    Ok(())
+}
+
+/// Any word that a renderer could take for markup, a link or a mention becomes code. Escapes
+/// would not do, since ticket systems find links and mentions after they have undone them.
+fn prose(text: &str) -> String {
+    let is_plain = |word: &str| {
+        let word = word
+            .trim_start_matches('(')
+            .trim_end_matches([',', '.', ':', ';', ')']);
+        word.starts_with(char::is_alphanumeric)
+            && word
+                .chars()
+                .all(|c| c.is_alphanumeric() || "-:'".contains(c))
+            || word.starts_with(|c: char| c.is_ascii_digit())
+                && word.chars().all(|c| c.is_ascii_digit() || c == '.')
+    };
+    let mut safe = String::with_capacity(text.len() + 2);
+    for word in printable(text).split_whitespace() {
+        if !safe.is_empty() {
+            safe.push(' ');
+        }
+        let bare = word.trim_end_matches([',', '.', ':', ';']);
+        match is_plain(word) {
+            true => safe.push_str(word),
+            false if bare.is_empty() => safe += &code(word),
+            false => safe += &(code(bare) + &word[bare.len()..]),
+        }
+    }
+    safe
+}
+
+fn code(text: &str) -> String {
+    let fence = "`".repeat(longest_run(text) + 1);
+    let pad = if text.contains('`') || text.is_empty() {
+        " "
+    } else {
+        ""
+    };
+    format!("{fence}{pad}{}{pad}{fence}", printable(text))
+}
+
+fn longest_run(text: &str) -> usize {
+    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn markup_links_and_mentions_become_code() {
+        assert_eq!(
+            prose("It began (at 09:31:44), v 0.1.0."),
+            "It began (at 09:31:44), v 0.1.0."
+        );
+        assert_eq!(
+            prose("ask @root, see www.x.io <b> a_b_"),
+            "ask `@root`, see `www.x.io` `<b>` `a_b_`"
+        );
+        assert_eq!(prose("a`b\n#"), r"`` a`b\n# ``");
+    }
+}

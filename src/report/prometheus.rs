@@ -1,0 +1,141 @@
+//! `--format prometheus`: gauges for the node exporter's textfile collector.
+//!
+//! No label holds a window's id or a path, so the series do not multiply over time.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use indexmap::IndexMap;
+
+use super::document::Document;
+use super::entry::{Entry, State};
+use crate::model::{Status, Time};
+use crate::text::printable;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Gauge {
+    name: &'static str,
+    help: &'static str,
+}
+
+macro_rules! gauges {
+    ($($constant:ident $name:literal $help:literal)+) => {
+        $(const $constant: Gauge = Gauge { name: $name, help: $help };)+
+    };
+}
+
+gauges! {
+    LAST_SCAN "last_scan_timestamp_seconds" "When the last scan began, or 0 if there was none."
+    HOSTS "hosts" "Hosts by status."
+    CHECKED "host_checked" "Whether everything on the host could be checked."
+    FINDING "finding" "A service that is stale or has failed."
+    START "window_start_timestamp_seconds" "When an open window was first known to differ."
+    EARLIEST_START "window_earliest_start_timestamp_seconds" "When it was last known to be in sync."
+    CLOSED "closed_windows" "Closed windows in this report."
+    CLOSED_START "last_closed_window_start_timestamp_seconds" "The start of the last of them."
+    CLOSED_END "last_closed_window_end_timestamp_seconds" "The end of the last of them."
+    WAIVERS "waivers" "Waivers by state."
+}
+
+/// A series may be written only once, and a gauge's series must stand together.
+#[derive(Default)]
+struct Samples(BTreeMap<Gauge, IndexMap<String, f64>>);
+
+impl Samples {
+    fn at(&mut self, gauge: Gauge, labels: String) -> &mut f64 {
+        self.0.entry(gauge).or_default().entry(labels).or_default()
+    }
+
+    fn add(&mut self, entry: &Entry) {
+        let service = labels(&[
+            ("host", entry.host),
+            ("service", entry.service.as_deref().unwrap_or_default()),
+            ("probe", entry.probe.unwrap_or_default()),
+        ]);
+        if let Some(effect) = entry.effect {
+            let more = labels(&[
+                ("state", entry.state.as_str()),
+                ("kind", entry.kind.map_or("", |kind| kind.as_str())),
+                (
+                    "severity",
+                    entry.severity.map_or("", |severity| severity.as_str()),
+                ),
+                ("effect", effect.as_str()),
+            ]);
+            *self.at(FINDING, format!("{service},{more}")) = 1.0;
+        }
+        let Some(window) = entry.window else { return };
+        let (earliest, start) = (window.earliest_start, window.start);
+        let times = match window.end {
+            None => [(START, start), (EARLIEST_START, earliest)],
+            Some(end) => {
+                *self.at(CLOSED, service.clone()) += 1.0;
+                [(CLOSED_START, start), (CLOSED_END, end)]
+            }
+        };
+        for (gauge, time) in times {
+            *self.at(gauge, service.clone()) = seconds(time);
+        }
+    }
+}
+
+pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
+    let record = document.record;
+    let mut samples = Samples::default();
+    let last = record.sweeps.iter().map(|sweep| sweep.started_at).max();
+    *samples.at(LAST_SCAN, String::new()) = last.map_or(0.0, seconds);
+    for status in Status::ALL {
+        let hosts = record
+            .hosts
+            .iter()
+            .filter(|host| host.status == *status && host.retired_at.is_none());
+        *samples.at(HOSTS, labels(&[("status", status.as_str())])) = hosts.count() as f64;
+    }
+    let waivers = &record.waivers;
+    for (state, list) in [
+        ("in-force", &waivers.in_force),
+        ("expired", &waivers.expired),
+        ("unused", &waivers.unused),
+    ] {
+        *samples.at(WAIVERS, labels(&[("state", state)])) = list.len() as f64;
+    }
+    for (host, entries) in document.hosts() {
+        if host.status != Status::Skipped && host.retired_at.is_none() {
+            let checked = entries.iter().all(|entry| entry.state != State::Unknown);
+            *samples.at(CHECKED, labels(&[("host", &host.host)])) = u8::from(checked).into();
+        }
+        entries
+            .iter()
+            .filter(|entry| entry.is_finding())
+            .for_each(|entry| samples.add(entry));
+    }
+    for (Gauge { name, help }, series) in samples.0 {
+        writeln!(
+            out,
+            "# HELP confgap_{name} {help}\n# TYPE confgap_{name} gauge"
+        )?;
+        for (labels, value) in series {
+            match labels.is_empty() {
+                true => writeln!(out, "confgap_{name} {value}")?,
+                false => writeln!(out, "confgap_{name}{{{labels}}} {value}")?,
+            }
+        }
+    }
+    Ok(())
+}
+
+fn seconds(time: Time) -> f64 {
+    time.millis() as f64 / 1000.0
+}
+
+/// An empty value is the same as no label, and is left out.
+fn labels(pairs: &[(&str, &str)]) -> String {
+    let pairs = pairs.iter().filter(|(_, value)| !value.is_empty());
+    let pairs = pairs.map(|(name, value)| {
+        format!(
+            "{name}=\"{}\"",
+            printable(value).replace('\\', r"\\").replace('"', "\\\"")
+        )
+    });
+    pairs.collect::<Vec<_>>().join(",")
+}

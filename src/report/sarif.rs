@@ -1,0 +1,285 @@
+//! `--format sarif`: SARIF 2.1.0. Findings are results, and what was not checked is a notification.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::document::Document;
+use super::entry::{Effect, Entry, State};
+use super::json::Stream;
+use super::{controls, json, phrases};
+use crate::model::{Confidence, Kind, Severity, Time, Window};
+use crate::text::printable;
+
+const SCHEMA: &str =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+const FAILED: &str = "failed-unit";
+
+pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
+    let record = document.record;
+    let taxa =
+        controls::ITEMS.map(|(id, name, _)| json!({"id": id, "shortDescription": {"text": name}}));
+    let results = Stream::new(document.entries().filter(Entry::is_finding).map(Found));
+    let run = Run {
+        tool: json!({"driver": {"name": "confgap", "version": record.version, "rules": rules()}}),
+        taxonomies: json!([{"name": controls::STANDARD, "taxa": taxa}]),
+        results,
+        invocations: [Invocation {
+            execution_successful: !record.is_incomplete(),
+            end_time_utc: record.generated_at,
+            tool_execution_notifications: Stream::new(notifications(document)),
+        }],
+        properties: json!({"period": record.period, "source": record.source}),
+    };
+    json::line(
+        out,
+        &Log {
+            schema: SCHEMA,
+            version: "2.1.0",
+            runs: [run],
+        },
+    )
+}
+
+#[derive(Serialize)]
+struct Log<R> {
+    #[serde(rename = "$schema")]
+    schema: &'static str,
+    version: &'static str,
+    runs: [R; 1],
+}
+
+#[derive(Serialize)]
+struct Run<R, N> {
+    tool: Value,
+    taxonomies: Value,
+    results: R,
+    invocations: [Invocation<N>; 1],
+    properties: Value,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Invocation<N> {
+    execution_successful: bool,
+    end_time_utc: Time,
+    tool_execution_notifications: N,
+}
+
+fn rule_id(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Config => "stale-config",
+        Kind::Runtime => "unsaved-setting",
+        Kind::Library => "stale-library",
+        Kind::Expectation => "unmet-expectation",
+        Kind::Baseline => "baseline-drift",
+    }
+}
+
+fn rules() -> Vec<Value> {
+    let kinds = Kind::ALL
+        .iter()
+        .map(|&kind| (rule_id(kind), phrases::trouble(kind), kind));
+    let all = kinds.chain([(FAILED, "has failed", Kind::Expectation)]);
+    all.map(|(id, trouble, kind)| {
+        let target = |id| json!({"target": {"id": id, "toolComponent": {"name": controls::STANDARD}}});
+        let related: Vec<_> = controls::of_kind(kind, false).iter().map(target).collect();
+        json!({"id": id, "shortDescription": {"text": format!("A service {trouble}")}, "relationships": related})
+    })
+    .collect()
+}
+
+#[derive(Serialize)]
+struct Notification {
+    level: &'static str,
+    message: Message,
+}
+
+fn notifications<'a>(document: &'a Document) -> impl Iterator<Item = Notification> + 'a {
+    let unchecked = document.entries().filter_map(|entry| match entry.state {
+        State::Unknown => Some(("error", entry.message())),
+        State::Unobserved => Some(("warning", entry.message())),
+        _ => None,
+    });
+    let record = document.record;
+    let empty = record
+        .is_empty()
+        .then(|| ("error", phrases::NOTHING_OBSERVED.to_owned()));
+    let waivers = phrases::idle_waivers(&record.waivers).into_iter();
+    let all = unchecked
+        .chain(empty)
+        .chain(waivers.map(|text| ("warning", format!("Waiver {text}"))));
+    all.map(|(level, text)| Notification {
+        level,
+        message: Message::new(&text),
+    })
+}
+
+#[derive(Serialize)]
+struct Message {
+    text: String,
+}
+
+impl Message {
+    /// Even plain text has placeholders and links in SARIF.
+    fn new(text: &str) -> Self {
+        let mut text = printable(text);
+        if text.contains(['{', '}']) {
+            text = text.replace('{', "{{").replace('}', "}}");
+        }
+        if text.contains("](") {
+            text = text
+                .replace('\\', r"\\")
+                .replace('[', r"\[")
+                .replace(']', r"\]");
+        }
+        Self { text }
+    }
+}
+
+struct Found<'a>(Entry<'a>);
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Outcome<'a> {
+    rule_id: &'static str,
+    kind: &'static str,
+    level: &'static str,
+    message: Message,
+    locations: Vec<Location>,
+    partial_fingerprints: Fingerprint<'a>,
+    suppressions: Vec<Value>,
+    properties: Properties<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Location {
+    physical_location: Physical,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Physical {
+    artifact_location: Artifact,
+}
+
+#[derive(Serialize)]
+struct Artifact {
+    uri: String,
+}
+
+#[derive(Serialize)]
+struct Fingerprint<'a> {
+    #[serde(rename = "confgap/v1")]
+    id: &'a str,
+}
+
+#[derive(Serialize)]
+struct Properties<'a> {
+    host: &'a str,
+    service: Option<&'a str>,
+    state: State,
+    effect: Option<Effect>,
+    severity: Option<Severity>,
+    confidence: Option<Confidence>,
+    window: Option<&'a Window>,
+    incident: Option<&'a str>,
+    command: Option<&'a str>,
+    controls: &'a [&'a str],
+}
+
+impl Serialize for Found<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let entry = &self.0;
+        let (kind, level) = match (entry.state, entry.effect) {
+            (State::Closed, _) => ("informational", "none"),
+            (_, Some(Effect::Fails)) => ("fail", "error"),
+            (_, Some(Effect::Doubtful)) => ("fail", "warning"),
+            _ => ("fail", "note"),
+        };
+        let mut paths = entry.paths();
+        if paths.is_empty() {
+            paths.push(entry.service.as_deref().unwrap_or_default());
+        }
+        let locations = paths.iter().map(|path| Location {
+            physical_location: Physical {
+                artifact_location: Artifact {
+                    uri: uri(entry.host, path),
+                },
+            },
+        });
+        let suppression = |w| json!({"kind": "external", "status": "accepted", "justification": printable(&phrases::waiver(w))});
+        Outcome {
+            rule_id: entry
+                .kind
+                .filter(|_| entry.state != State::Failed)
+                .map_or(FAILED, rule_id),
+            kind,
+            level,
+            message: Message::new(&entry.message()),
+            locations: locations.collect(),
+            partial_fingerprints: Fingerprint { id: &entry.id },
+            suppressions: entry.waiver.into_iter().map(suppression).collect(),
+            properties: Properties {
+                host: entry.host,
+                service: entry.service.as_deref(),
+                state: entry.state,
+                effect: entry.effect,
+                severity: entry.severity,
+                confidence: entry.confidence,
+                window: entry.window,
+                incident: entry.incident,
+                command: entry.command,
+                controls: entry.controls,
+            },
+        }
+        .serialize(serializer)
+    }
+}
+
+/// `HOST/PATH` as a relative reference that cannot climb out of the folder a viewer resolves it in.
+fn uri(host: &str, path: &str) -> String {
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    let host = if host.trim_matches('.').is_empty() {
+        "_"
+    } else {
+        host
+    };
+    let mut uri = String::new();
+    for part in std::iter::once(host).chain(parts) {
+        for byte in part.bytes() {
+            match byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+                true => uri.push(byte.into()),
+                false => uri += &format!("%{byte:02X}"),
+            }
+        }
+        uri.push('/');
+    }
+    uri.pop();
+    uri
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_no_scheme_and_no_way_out() {
+        assert_eq!(uri("web1", "/etc/a b.conf"), "web1/etc/a%20b.conf");
+        assert_eq!(
+            uri("javascript:x", "/../../etc/./y/../z"),
+            "javascript%3Ax/etc/z"
+        );
+        assert_eq!(uri("..", "/x"), "_/x");
+        assert_eq!(Message::new("[a](b) {0}").text, r"\[a\](b) {{0}}");
+    }
+}
