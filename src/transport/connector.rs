@@ -6,7 +6,7 @@ use super::config::{self, ConfigFiles, Route};
 use super::link::Link;
 use super::local::LocalLink;
 use super::openssh::{DROPPED, OpensshLink};
-use super::pace::Backoff;
+use super::pace::{self, Backoff};
 use super::settings::{Flags, Kind, Settings, SshCommand, Transport, masked, setting};
 use super::{Session, shell, ssh};
 use crate::model::{AnsibleConfig, Failure, Host, Stage, UsedSetting};
@@ -83,8 +83,9 @@ impl Connector {
             return start(Box::new(self.client.log_in(&route, credentials).await?)).await;
         }
         let mut backoff = Backoff::new(endpoint.timeout);
+        let gate = self.client.gates.on(&route);
         loop {
-            let pass = self.client.gates.enter(&route).await;
+            let pass = pace::enter(gate.as_deref()).await;
             match start(Box::new(OpensshLink::new(&command, endpoint)?)).await {
                 Err(failure) if failure.message == DROPPED => drop(pass),
                 outcome => return outcome,

@@ -2,6 +2,7 @@
 //! yet logged in.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use tokio::sync::{Semaphore, oneshot};
@@ -60,17 +61,12 @@ pub fn was_dropped(stderr: &str) -> bool {
     stderr.contains("exchange_identification") && !other_causes.iter().any(|it| stderr.contains(it))
 }
 
-/// Limits how many `ssh` processes start through one jump host at a time.
+/// One gate for each jump host that `ssh` processes log in to.
 #[derive(Default)]
-pub struct Gates(Cache<String, Arc<Semaphore>>);
-
-/// Dropping it lets the next one in.
-pub struct Pass {
-    _held: oneshot::Sender<()>,
-}
+pub struct Gates(Cache<String, Arc<Gate>>);
 
 impl Gates {
-    pub async fn enter(&self, route: &Route) -> Option<Pass> {
+    pub fn on(&self, route: &Route) -> Option<Arc<Gate>> {
         let name = match &route.via {
             Via::Jump(jump) => jump.identity(),
             Via::Command(command) if command.contains("ssh ") => {
@@ -78,13 +74,33 @@ impl Gates {
             }
             _ => return None,
         };
-        let gate = self.0.get(name, |_| Arc::new(Semaphore::new(GATE_WIDTH)));
-        let permit = gate.acquire_owned().await.ok()?;
-        let (_held, released) = oneshot::channel();
-        tokio::spawn(async move {
-            let _ = timeout(GATE_HOLD, released).await;
-            drop(permit);
-        });
-        Some(Pass { _held })
+        let gate = |_: &_| Gate {
+            places: Arc::new(Semaphore::new(GATE_WIDTH)),
+            has_worked: AtomicBool::new(false),
+        };
+        Some(self.0.get(name, |name| Arc::new(gate(name))))
     }
+}
+
+/// Limits how many processes start through one jump host at a time.
+pub struct Gate {
+    places: Arc<Semaphore>,
+    /// Whether a host has been reached this way, so that the jump host's login is known to be good.
+    pub has_worked: AtomicBool,
+}
+
+/// Dropping it lets the next one in.
+pub struct Pass {
+    _held: oneshot::Sender<()>,
+}
+
+/// Waits for a turn at the gate, if there is one.
+pub async fn enter(gate: Option<&Gate>) -> Option<Pass> {
+    let permit = Arc::clone(&gate?.places).acquire_owned().await.ok()?;
+    let (_held, released) = oneshot::channel();
+    tokio::spawn(async move {
+        let _ = timeout(GATE_HOLD, released).await;
+        drop(permit);
+    });
+    Some(Pass { _held })
 }

@@ -377,7 +377,12 @@ fn secret(text: Text) -> Option<Sourced<SecretString>> {
 }
 
 fn option(keyword: &str, value: &str, origin: &str) -> Sourced<Vec<String>> {
-    let value = value.replace('\\', r"\\").replace('"', "\\\"");
+    // OpenSSH before 8.7 knows no escapes, so the backslash of `DOMAIN\user` is left single.
+    let value = match value.contains(['"', '\'']) || value.contains(r"\\") || value.ends_with('\\')
+    {
+        true => value.replace('\\', r"\\").replace('"', "\\\""),
+        false => value.into(),
+    };
     Sourced {
         value: vec!["-o".into(), format!("{keyword}=\"{value}\"")],
         origin: origin.into(),

@@ -1,6 +1,7 @@
 //! From a route to a connection that has logged in.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -17,7 +18,7 @@ use crate::model::{Failure, Stage};
 use crate::transport::Stream;
 use crate::transport::cache::Cache;
 use crate::transport::config::{Endpoint, Route, Via, duration, user_shell};
-use crate::transport::pace::{Backoff, Gates, was_dropped};
+use crate::transport::pace::{self, Backoff, Gate, Gates, was_dropped};
 use crate::transport::process::{self, Owning, Stderr, summary, without_name};
 use crate::transport::settings::Credentials;
 
@@ -70,15 +71,21 @@ impl Client {
         let check = HostKeyCheck::new(endpoint, &self.known_hosts).map_err(unresolved)?;
         let config = Arc::new(config(endpoint, &check).map_err(unresolved)?);
         let mut backoff = Backoff::new(endpoint.timeout);
+        let gate = match &route.via {
+            Via::Command(_) => self.gates.on(route),
+            _ => None,
+        };
         loop {
-            let pass = match &route.via {
-                Via::Command(_) => self.gates.enter(route).await,
-                _ => None,
-            };
+            let pass = pace::enter(gate.as_deref()).await;
             let (stream, stderr, deadline) = self.dial(route).await?;
             let started = Handshake::start(stream, config.clone(), Some(check.clone()), deadline);
             match started.await {
-                Ok(handshake) => return Ok(handshake),
+                Ok(handshake) => {
+                    if let Some(gate) = &gate {
+                        gate.has_worked.store(true, Ordering::Relaxed);
+                    }
+                    return Ok(handshake);
+                }
                 Err(Refusal::Failed(failure)) => return Err(failure),
                 Err(Refusal::Dropped) => {}
             }
@@ -97,6 +104,14 @@ impl Client {
                 endpoint.alias
             );
             sleep(backoff.next()?).await;
+            // A quiet `ssh` ends the same way when its own login is refused.
+            let untried = |gate: &Gate| !gate.has_worked.load(Ordering::Relaxed);
+            if said.trim().is_empty() && gate.as_deref().is_some_and(untried) {
+                return Err(
+                    Failure::new(Stage::Connect, "the ProxyCommand ended silently")
+                        .hint("run it by hand without -q to see why"),
+                );
+            }
         }
     }
 

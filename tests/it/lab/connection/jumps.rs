@@ -97,6 +97,13 @@ async fn routes() {
     .await;
     let log = "cat /var/log/sshd2202";
     assert_eq!(count("lenient", log, "authenticating user").await, 1);
+    let quiet = by("-o ProxyCommand='ssh -q -F .ssh/config nokey-bastion nc %h %p'");
+    check(
+        "builtin",
+        &[(near, quiet, Err((Connect, "ended silently")))],
+    )
+    .await;
+    assert_eq!(count("lenient", log, "authenticating user").await, 2);
 }
 
 async fn twenty_hosts() {
