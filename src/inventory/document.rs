@@ -100,6 +100,13 @@ impl Document {
                 Ok(self.origin.vars(entries, literal).collect())
             }
             None if is_falsy(&root) => Ok(Table::new()),
+            None if root
+                .as_str()
+                .is_some_and(|text| vault::is_encrypted(text.as_bytes())) =>
+            {
+                Err((self.origin.at(root.line))
+                    .error("`$ANSIBLE_VAULT` must be the very first text of a vault"))
+            }
             None => Err((self.origin.at(root.line))
                 .error(format!("holds {}, not variables", root.describe()))
                 .hint("write each variable as `name: value`")),

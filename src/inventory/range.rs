@@ -25,6 +25,9 @@ pub fn expand(pattern: &str) -> Result<Expansion, String> {
     while count > 0
         && let Some((head, tail)) = rest.split_once('[')
     {
+        if head.contains(']') {
+            return Err("a `]` stands before its `[`".into());
+        }
         let (bounds, tail) = (tail.split_once(']')).ok_or("a range's `[` is never closed")?;
         let items = items(bounds).map_err(|cause| format!("the range [{bounds}] {cause}"))?;
         count *= items.len();

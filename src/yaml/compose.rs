@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, Span, StrInput};
 
-use super::indent::{self, Shifts};
+use super::repair::{self, Shifts};
 use super::{Kind, MAX_ALIAS_NODES, MAX_DEPTH, Node, Tag, scalar};
 use crate::error::{Error, Result};
 
-/// Each repair of indentation reads the text again; this many bytes may be read in all.
+/// Each repair reads the text again; this many bytes may be read in all.
 const REPAIR_BUDGET: usize = 32 << 20;
 
 enum Failure {
@@ -37,12 +37,14 @@ pub fn document(text: &str) -> Result<(Node, Vec<Node>)> {
             Err(Failure::Syntax(error)) => error,
         };
         read += text.len();
-        let repaired = indent::repair(&text, &error, &mut shifts);
+        let repaired = repair::attempt(&text, &error, &mut shifts);
         match repaired.filter(|_| read <= REPAIR_BUDGET) {
             Some(repaired) => text = Cow::Owned(repaired),
             None => return Err(syntax_error(&error, first_complaint)),
         }
-        first_complaint.get_or_insert(error.marker().line());
+        if !shifts.is_empty() {
+            first_complaint.get_or_insert(error.marker().line());
+        }
     }
 }
 
@@ -65,6 +67,7 @@ struct Anchored {
 
 struct Composer<'a> {
     parser: Parser<'a, StrInput<'a>>,
+    text: &'a str,
     shifts: &'a Shifts,
     anchors: HashMap<usize, Anchored>,
     duplicates: Vec<Node>,
@@ -80,6 +83,7 @@ impl<'a> Composer<'a> {
     fn new(text: &'a str, shifts: &'a Shifts) -> Self {
         Self {
             parser: Parser::new_from_str(text),
+            text,
             shifts,
             anchors: HashMap::new(),
             duplicates: Vec::new(),
@@ -142,7 +146,8 @@ impl<'a> Composer<'a> {
             Event::Scalar(text, style, anchor, tag) => {
                 self.size += text.len() / 64;
                 let standard = read_tag(tag.as_deref(), &mut node)?;
-                node.kind = read_scalar(&text, style, standard, &node)?;
+                let text = self.without_added_break(&text, style, span);
+                node.kind = read_scalar(text, style, standard, &node)?;
                 anchor
             }
             Event::SequenceStart(anchor, tag) => {
@@ -167,6 +172,22 @@ impl<'a> Composer<'a> {
         }
         self.deepest = self.deepest.max(deepest_before);
         Ok(node)
+    }
+
+    /// The parser ends a block scalar with a line break even where the file ends without one.
+    fn without_added_break<'t>(&self, value: &'t str, style: ScalarStyle, span: Span) -> &'t str {
+        if !matches!(style, ScalarStyle::Literal | ScalarStyle::Folded) {
+            return value;
+        }
+        let last_line = self.text.rsplit('\n').next().unwrap_or_default();
+        let ends_the_file = || {
+            let end = (self.text.lines().count(), last_line.chars().count());
+            (span.end.line(), span.end.col()) >= end
+        };
+        let content = last_line.trim_start();
+        (value.strip_suffix('\n'))
+            .filter(|value| !content.is_empty() && value.ends_with(content) && ends_the_file())
+            .unwrap_or(value)
     }
 
     fn check_depth(&self, node: &Node) -> Result<()> {

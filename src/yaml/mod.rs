@@ -2,7 +2,7 @@
 //! the place of every node.
 
 mod compose;
-mod indent;
+mod repair;
 mod scalar;
 
 use std::sync::Arc;

@@ -96,3 +96,29 @@ fn expansion_and_depth_are_limited() {
     assert!(failure(&deep).contains("nested past the limit"));
     assert!(failure(&"- ".repeat(100_000)).contains("nested past the limit"));
 }
+
+#[test]
+fn spaces_that_only_yaml_1_2_needs_are_optional() {
+    let root = load("é: &k 'x'#c\nb: [1]#c\n*k: 2\nc:\n  *k:\n    d: 3\n").unwrap();
+    assert_eq!(root.get("é").unwrap().as_str(), Some("x"));
+    assert_eq!(root.get("x").unwrap().kind, Kind::Int(2));
+    assert!(root.get("c").unwrap().get("x").unwrap().get("d").is_some());
+}
+
+#[test]
+fn a_block_scalar_ends_as_the_file_does() {
+    for (text, value) in [
+        ("a: |\n  x", "x"),
+        ("a: >+\n  x\n  y", "x y"),
+        ("a: |\n  x\n", "x\n"),
+        ("a: |\n  b: 1\nb: 1", "b: 1\n"),
+    ] {
+        assert_eq!(load(text).unwrap().get("a").unwrap().as_str(), Some(value));
+    }
+}
+
+#[test]
+fn only_a_mappings_own_keys_count_as_duplicates() {
+    let (_, found) = load_with_duplicates("a: &a {x: 1}\nb: {<<: *a, x: 2}\na: 3").unwrap();
+    assert_eq!(found.iter().map(|key| key.line).collect::<Vec<_>>(), [3]);
+}

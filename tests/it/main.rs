@@ -2,6 +2,7 @@
 
 mod alerts;
 mod formats;
+mod inventory;
 mod lab;
 mod settings;
 mod transport;

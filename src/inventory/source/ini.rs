@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::inventory::document::{BYTE_ORDER_MARK, Document};
 use crate::inventory::graph::{Graph, GroupId, UNGROUPED};
 use crate::inventory::range::{self, Expansion};
-use crate::inventory::value::{Origin, Var};
+use crate::inventory::value::{Origin, Value, Var};
 use crate::inventory::warn;
 
 const MARK_HINT: &str = "Ansible reads the byte order mark that starts this file as part of a \
@@ -84,6 +84,8 @@ pub fn parse(document: &Document) -> Result<Vec<(Origin, Line)>> {
     }
     if marked {
         warn(document.origin.error(MARK_HINT));
+    } else if lines.is_empty() {
+        warn(document.origin.error("names no host and no group"));
     }
     Ok(lines)
 }
@@ -225,7 +227,16 @@ pub fn apply(lines: Vec<(Origin, Line)>, graph: &mut Graph) -> Result<()> {
                 }
             }
             Line::Hosts(hosts, vars) => graph.add_hosts(&hosts, group, &vars, &origin)?,
-            Line::Var(name, var) => graph.set_group_vars(group, std::iter::once((name, var)))?,
+            Line::Var(name, var) => {
+                if name.starts_with("ansible_")
+                    && matches!(&var.value, Value::Str(text) if text.contains(" # "))
+                {
+                    warn(origin.error(format!(
+                        "in Ansible, the `#` and what follows are part of {name}"
+                    )));
+                }
+                graph.set_group_vars(group, std::iter::once((name, var)))?;
+            }
             Line::Child(name) => {
                 let name = graph.valid_name(&name).into_owned();
                 match graph.groups.get_index_of(name.as_str()) {

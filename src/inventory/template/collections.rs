@@ -1,13 +1,14 @@
 //! Ansible's filters for lists and mappings.
 
 use indexmap::{IndexMap, IndexSet};
-use minijinja::value::ValueKind;
+use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Environment, Error, Value};
 
 use super::call::{Call, NAMED, add_filters, add_tests, invalid};
 use super::python::{self, entries, is_list, items};
 
 pub fn register(env: &mut Environment) {
+    env.add_function("dict", dict);
     add_filters(
         env,
         &[
@@ -37,6 +38,23 @@ pub fn register(env: &mut Environment) {
             }),
         ],
     );
+}
+
+/// Unlike minijinja's, this also takes a list of pairs.
+fn dict(start: Option<Value>, named: Kwargs) -> Result<Value, Error> {
+    let pair = |item: &Value| match &items(item)?[..] {
+        [key, value] => Ok((key.clone(), value.clone())),
+        _ => Err(invalid("`dict` needs pairs")),
+    };
+    let mut pairs = match start {
+        Some(list) if is_list(&list) => items(&list)?.iter().map(pair).collect::<Result<_, _>>()?,
+        Some(mapping) => entries(&mapping)?,
+        None => Vec::new(),
+    };
+    for name in named.args() {
+        pairs.push((name.into(), named.get(name)?));
+    }
+    Ok(Value::from_pairs(pairs))
 }
 
 fn join(call: &Call) -> Result<Value, Error> {

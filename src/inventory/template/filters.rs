@@ -54,11 +54,25 @@ pub fn register(env: &mut Environment) {
                 Ok(python::json_text(&call.input()?)?.into())
             }),
             ("from_json", from_json),
+            ("from_yaml", from_yaml),
         ],
     );
     add_tests(
         env,
         &[
+            // Unlike minijinja's, these refuse an undefined value.
+            ("none", |call| Ok(call.input()?.is_none())),
+            ("string", |call| {
+                Ok(call.input()?.kind() == ValueKind::String)
+            }),
+            ("number", |call| {
+                Ok(matches!(
+                    call.input()?.kind(),
+                    ValueKind::Number | ValueKind::Bool
+                ))
+            }),
+            ("mapping", |call| Ok(call.input()?.kind() == ValueKind::Map)),
+            ("sequence", |call| Ok(call.input()?.len().is_some())),
             ("truthy", |call| Ok(call.input()?.is_true())),
             ("falsy", |call| Ok(!call.input()?.is_true())),
             ("exists", |call| Ok(Path::new(&call.input_text()?).exists())),
@@ -221,6 +235,12 @@ fn from_json(call: &Call) -> Result<Value, Error> {
     let json = serde_json::from_str(&call.input_text()?);
     json.map(python::from_json)
         .map_err(|_| invalid("`from_json` needs JSON"))
+}
+
+fn from_yaml(call: &Call) -> Result<Value, Error> {
+    let root = crate::yaml::load(&call.input_text()?);
+    let root = root.map_err(|_| invalid("`from_yaml` needs YAML"))?;
+    Ok(python::from_yaml(&root))
 }
 
 /// Compares the runs of digits and of letters in turn, as Ansible's loose versions do.

@@ -7,7 +7,7 @@ use super::call::{Call, NAMED, invalid};
 use super::{Frame, Scope, python};
 use crate::inventory::document::Document;
 use crate::inventory::paths;
-use crate::inventory::secrets::is_secret_name;
+use crate::inventory::secrets::{MASK, is_secret_name};
 
 pub fn register(env: &mut Environment) {
     for (name, as_list) in [("lookup", false), ("query", true), ("q", true)] {
@@ -31,6 +31,7 @@ fn lookup(scope: &Scope, call: &Call, as_list: bool) -> Result<Value, Error> {
         "file" => file,
         "vars" => vars,
         _ => {
+            let name = if scope.saw_secret() { MASK } else { &name };
             let cause = format!("the lookup `{name}` is not supported, only env, file and vars");
             return Err(invalid(cause));
         }
@@ -73,7 +74,7 @@ fn file(scope: &Scope, term: &str, call: &Call) -> Result<Value, Error> {
         paths::resolve(term, dir)
     };
     let text = Document::read(&path, &scope.store().vault).and_then(|file| file.text());
-    let text = text.map_err(|error| match scope.sealed {
+    let text = text.map_err(|error| match scope.saw_secret() {
         true => invalid("the `file` lookup cannot read its file"),
         false => invalid(error.to_string()),
     })?;
@@ -92,7 +93,7 @@ fn vars(scope: &Scope, term: &str, call: &Call) -> Result<Value, Error> {
         Some(value) if value.is_undefined() => Ok(value),
         Some(value) => python::checked(value),
         None => {
-            scope.note_missing(|| term.to_owned());
+            scope.note_missing(|| if scope.saw_secret() { MASK } else { term }.to_owned());
             Ok(Value::UNDEFINED)
         }
     }

@@ -11,6 +11,9 @@ use super::python::{self, entries, is_list, items};
 const MAX_WIDTH: i64 = 4096;
 
 pub fn call(_: &mut State, value: &Value, method: &str, args: &[Value]) -> Result<Value, Error> {
+    if value.is_undefined() {
+        return Ok(Value::UNDEFINED);
+    }
     if let (Some(text), "format") = (value.as_str(), method) {
         for arg in args {
             python::checked(arg.clone())?;
@@ -18,7 +21,6 @@ pub fn call(_: &mut State, value: &Value, method: &str, args: &[Value]) -> Resul
         return format(FormatStyle::StrFormat, text, args).map(Value::from);
     }
     let call = Call::new(std::iter::once(value).chain(args).cloned().collect())?;
-    call.input()?;
     call.run(|call| match value.as_str() {
         Some(text) => of_text(text, method, call),
         None if value.kind() == ValueKind::Map => of_mapping(value, method, call),

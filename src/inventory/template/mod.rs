@@ -169,12 +169,8 @@ impl Scope {
             Written::Str(text) => self.render(text),
             Written::Vault(encrypted) => {
                 self.note_secret(true);
-                let scope = Self {
-                    sealed: true,
-                    ..self.clone()
-                };
-                let text = encrypted.open(&self.store().vault).map_err(invalid);
-                text.and_then(|text| scope.render(&text))
+                let text = encrypted.open(&self.store().vault);
+                text.map(Value::from).map_err(invalid)
             }
             Written::List(_) | Written::Map(_) => Ok(Container::value(self, written)),
         };
@@ -215,10 +211,11 @@ impl Scope {
         let emitted = std::mem::take(&mut *locked(&frame.emitted));
         match emitted.last {
             None if text.is_empty() => return Ok(Value::from(())),
-            Some((value, alone)) if alone == text && emitted.count == 1 => match value.as_str() {
-                None => return Ok(value),
-                Some(_) => {}
-            },
+            Some((value, alone))
+                if alone == text && emitted.count == 1 && value.as_str().is_none() =>
+            {
+                return Ok(value);
+            }
             _ => {}
         }
         let breaks = |text: &str| text.len() - text.trim_end_matches('\n').len();
@@ -253,8 +250,9 @@ impl Frame {
         if value.is_none() {
             return Ok(String::new());
         }
-        let text = match Omit::is(value) {
-            true => Omit::TEXT.to_owned(),
+        // Only `a if b` without an `else` gets here undefined.
+        let text = match Omit::is(value) || value.is_undefined() {
+            true => String::new(),
             false => python::text(value)?,
         };
         let mut emitted = locked(&self.emitted);

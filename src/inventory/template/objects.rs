@@ -78,8 +78,6 @@ pub fn fallback(scope: &Scope, name: &str) -> Option<Value> {
 pub struct Omit;
 
 impl Omit {
-    pub const TEXT: &str = "<<Omit>>";
-
     pub fn is(value: &Value) -> bool {
         value.downcast_object_ref::<Self>().is_some()
     }

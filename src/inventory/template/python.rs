@@ -8,6 +8,7 @@ use super::call::invalid;
 use super::objects::Omit;
 use crate::inventory::value::float_text;
 use crate::inventory::vars::{json_float, json_int};
+use crate::yaml::{Kind, Node};
 
 /// The deepest and the largest value that is converted. A lazy value can be endless.
 const MAX_DEPTH: usize = 64;
@@ -94,6 +95,18 @@ pub fn from_json(json: Json) -> Value {
         Json::String(text) => Value::from(text),
         Json::Array(items) => items.into_iter().map(from_json).collect(),
         Json::Object(map) => Value::from_pairs(map.into_iter().map(|(k, v)| (k, from_json(v)))),
+    }
+}
+
+pub fn from_yaml(node: &Node) -> Value {
+    match &node.kind {
+        Kind::Null => Value::from(()),
+        Kind::Bool(flag) => Value::from(*flag),
+        Kind::Int(number) => int(*number),
+        Kind::Float(number) => Value::from(*number),
+        Kind::Str(text) | Kind::Timestamp(text) => Value::from(text),
+        Kind::Seq(items) => items.iter().map(from_yaml).collect(),
+        Kind::Map(map) => Value::from_pairs(map.iter().map(|(k, v)| (from_yaml(k), from_yaml(v)))),
     }
 }
 

@@ -3,8 +3,10 @@
 //! - A backslash in a string inside `{{ }}` is a backslash.
 //! - An undefined value passes through `.name`, `[key]` and filters, so that a later `default`
 //!   can catch it, and is an error anywhere else.
+//! - `'%s' % value` formats.
 //! - Filters and tests may carry the prefix `ansible.builtin.`.
 
+use minijinja::formatting::{FormatStyle, format};
 use minijinja::value::{Rest, ValueKind, ValueOrKwargs};
 use minijinja::{Environment, Error, State, Value};
 
@@ -15,17 +17,29 @@ use super::{Frame, python};
 pub const ITEM: &str = "_confgap_item";
 /// `a | f(b)` becomes `a | APPLY('f', b)`.
 const APPLY: &str = "_confgap_apply";
+/// `'a' % b` becomes `'a' | PERCENT(b)`.
+const PERCENT: &str = "_confgap_percent";
 const KEYWORDS: [&str; 9] = ["and", "or", "not", "in", "is", "if", "elif", "else", "set"];
 
 pub fn register(env: &mut Environment) {
     env.add_function(ITEM, item);
     env.add_filter(APPLY, apply);
+    env.add_filter(PERCENT, percent);
+}
+
+fn percent(text: &str, operand: Value) -> Result<String, Error> {
+    let args = match operand.is_tuple() {
+        true => python::items(&operand)?,
+        false => vec![python::checked(operand)?],
+    };
+    format(FormatStyle::Printf, text, &args)
 }
 
 fn item(state: &State, base: Value, key: Value) -> Result<Value, Error> {
-    if base.is_undefined() || key.is_undefined() {
+    if base.is_undefined() {
         return Ok(Value::UNDEFINED);
     }
+    let key = python::checked(key)?;
     // A value that is undefined itself has noted the name that it lacks.
     let frame = Frame::of(state)?;
     let scope = &frame.scope;
@@ -89,6 +103,8 @@ struct Tag<'a, 'o> {
     /// Where in `out` the operand starts that was just read.
     operand: Option<usize>,
     open: Vec<Bracket>,
+    /// For each `%` whose right side is being read, how many brackets were open at it.
+    formats: Vec<usize>,
 }
 
 struct Bracket {
@@ -109,6 +125,7 @@ impl<'a, 'o> Tag<'a, 'o> {
             out,
             operand: None,
             open: Vec::new(),
+            formats: Vec::new(),
         }
     }
 
@@ -152,6 +169,7 @@ impl<'a, 'o> Tag<'a, 'o> {
                 ')' | ']' | '}' => self.close(c),
                 _ if c.is_whitespace() => self.out.push(c),
                 _ => {
+                    self.end_format();
                     if let Some(bracket) = self.open.last_mut().filter(|_| c == ':') {
                         bracket.subscript = None;
                     }
@@ -160,13 +178,28 @@ impl<'a, 'o> Tag<'a, 'o> {
                 }
             }
         }
+        self.end_format();
         self.rest
+    }
+
+    /// An operator, a keyword or a closing bracket ends the right side of a `%`.
+    fn end_format(&mut self) {
+        if self
+            .formats
+            .pop_if(|depth| *depth == self.open.len())
+            .is_some()
+        {
+            self.out.push_str(") ");
+        }
     }
 
     fn word(&mut self) {
         let is_number = self.rest.starts_with(|c: char| c.is_ascii_digit());
         let word = self.take(|c| is_word(c) || (is_number && c == '.'));
         self.operand = (!KEYWORDS.contains(&word)).then_some(self.out.len());
+        if self.operand.is_none() {
+            self.end_format();
+        }
         *self.out += word;
         if word == "is" {
             let negation = if self.eat("not ") { " not " } else { " " };
@@ -202,6 +235,11 @@ impl<'a, 'o> Tag<'a, 'o> {
             }
         }
         self.rest = chars.as_str();
+        if !self.rest.trim_start().starts_with("%}") && self.eat("%") {
+            *self.out += &format!("|{PERCENT}(");
+            self.formats.push(self.open.len());
+            self.operand = None;
+        }
     }
 
     fn attribute(&mut self) {
@@ -236,6 +274,7 @@ impl<'a, 'o> Tag<'a, 'o> {
     }
 
     fn close(&mut self, c: char) {
+        self.end_format();
         let bracket = self.open.pop();
         self.operand = bracket.as_ref().and_then(|bracket| bracket.operand);
         match (self.operand, bracket.and_then(|bracket| bracket.subscript)) {
