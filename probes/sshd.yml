@@ -1,0 +1,82 @@
+name: sshd
+description: The OpenSSH server, against what it offers in the handshake
+
+unit: [ssh.service, sshd.service]
+process:
+  name: sshd
+  title: '^(?:sshd: )?(?P<args>/\S*sshd(?: .*?)?)(?: \[listener\].*)?$'
+  # A connection's own process, or a config test.
+  except: ' -[a-zA-Z]?[RitT]\b'
+installed: [/etc/ssh/sshd_config, /etc/ssh/sshd_config.d]
+
+vars:
+  # Set only for a build from source.
+  prefix:
+    - { value: $exe, match: '^(/usr/local|/opt/[^/]+)/sbin/sshd$' }
+  root:
+    - flag: -f
+    - existing: [$prefix/etc/sshd_config]
+    - existing: [/etc/ssh/sshd_config, /usr/etc/ssh/sshd_config]
+    - value: /etc/ssh/sshd_config
+
+files: $root
+dialect: sshd
+includes-relative-to: /etc/ssh
+references:
+  settings: [HostKey, HostCertificate]
+  defaults:
+    HostKey:
+      - /etc/ssh/ssh_host_ed25519_key
+      - /etc/ssh/ssh_host_ecdsa_key
+      - /etc/ssh/ssh_host_rsa_key
+
+dump:
+  command: [$exe, -T]
+  keep-flags: [-f, -o, -p, -h, -c, -g]
+  keep-switches: ["-4", "-6"]
+  always: true
+
+# A reload keeps the pid and the start time.
+loaded:
+  unit-reload: true
+  pid-file: { setting: PidFile, paths: [/run/sshd.pid, /var/run/sshd.pid], recreated: true }
+
+log:
+  loaded: ^Server listening on
+
+live:
+  listeners: { setting: ListenAddress, from-dump: true, chosen-by: [Port, ListenAddress] }
+  ssh-offer: true
+
+apply:
+  reload: true
+  signal: HUP
+
+security:
+  high:
+    - "*Authentication"
+    - AuthenticationMethods
+    - PermitRootLogin
+    - PermitEmptyPasswords
+    - Allow[UG]*
+    - Deny*
+    - Authorized*
+    - TrustedUserCAKeys
+    - RevokedKeys
+    - ChrootDirectory
+    - ForceCommand
+    - UsePAM
+    - Match
+  medium:
+    - Ciphers
+    - MACs
+    - "*Algorithms"
+    - Host[KC]e*
+    - "*Forwarding"
+    - Permit*
+    - GatewayPorts
+    - Port
+    - ListenAddress
+    - MaxAuthTries
+    - StrictModes
+secrets: [SetEnv]

@@ -1,0 +1,23 @@
+name: systemd-unit
+description: Any running service's unit, drop-ins and environment files
+
+every-unit: true
+
+apply:
+  reload: false
+
+security:
+  medium:
+    - User
+    - Group
+    - DynamicUser
+    - NoNewPrivileges
+    - "*Capabilit*"
+    - Protect*
+    - Private*
+    - Restrict*
+    - SystemCall*
+    - IPAddress*
+    - "*Paths"
+    - Device*
+    - MemoryDenyWriteExecute

@@ -1,0 +1,13 @@
+//! Probe files: loading and checking them, and the config dialects that they can name.
+
+mod catalog;
+mod check;
+pub mod dialect;
+pub mod live;
+mod pattern;
+pub mod schema;
+pub mod template;
+
+pub use catalog::{Catalog, Claim, ProbeFile};
+pub use pattern::{Globs, Pattern, file_glob, has_wildcard, name_matches};
+pub use schema::Probe;

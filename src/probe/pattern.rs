@@ -1,0 +1,135 @@
+//! The patterns in a probe file, compiled as it is read so that a mistake is shown at its line.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Deref;
+
+use glob::MatchOptions;
+use regex::Regex;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
+
+/// A regular expression.
+#[derive(Debug, Clone)]
+pub struct Pattern(Regex);
+
+impl Deref for Pattern {
+    type Target = Regex;
+    fn deref(&self) -> &Regex {
+        &self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Pattern {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Compile;
+        impl Visitor<'_> for Compile {
+            type Value = Pattern;
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a regular expression")
+            }
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Pattern, E> {
+                Regex::new(text).map(Pattern).map_err(|error| {
+                    let error = error.to_string();
+                    let cause = error.lines().last().unwrap_or_default();
+                    let cause = cause.trim_start_matches("error: ");
+                    E::custom(format!("not a regular expression: {cause}"))
+                })
+            }
+        }
+        deserializer.deserialize_str(Compile)
+    }
+}
+
+impl JsonSchema for Pattern {
+    fn schema_name() -> Cow<'static, str> {
+        "Pattern".into()
+    }
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "description": "A regular expression."})
+    }
+}
+
+/// One name or a list of them, each of which may hold `*`, `?` and `[...]`.
+#[derive(Debug, Clone, Default)]
+pub struct Globs {
+    words: Vec<String>,
+    compiled: Vec<glob::Pattern>,
+}
+
+impl Globs {
+    /// Whether any of them matches `name`, in any letter case.
+    pub fn matches(&self, name: &str) -> bool {
+        let options = MatchOptions {
+            case_sensitive: false,
+            ..MatchOptions::new()
+        };
+        self.compiled.iter().any(|g| g.matches_with(name, options))
+    }
+}
+
+impl From<Vec<String>> for Globs {
+    fn from(words: Vec<String>) -> Self {
+        let compiled = words.iter().map(|word| file_glob(word)).collect();
+        Self { words, compiled }
+    }
+}
+
+impl Deref for Globs {
+    type Target = [String];
+    fn deref(&self) -> &[String] {
+        &self.words
+    }
+}
+
+impl<'de> Deserialize<'de> for Globs {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct OneOrMany;
+        impl<'de> Visitor<'de> for OneOrMany {
+            type Value = Vec<String>;
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a name or a list of names")
+            }
+            fn visit_str<E: de::Error>(self, word: &str) -> Result<Vec<String>, E> {
+                Ok(vec![word.to_owned()])
+            }
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Vec<String>, A::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(list))
+            }
+        }
+        deserializer.deserialize_any(OneOrMany).map(Self::from)
+    }
+}
+
+impl JsonSchema for Globs {
+    fn schema_name() -> Cow<'static, str> {
+        "Names".into()
+    }
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["string", "array"], "items": {"type": "string"}})
+    }
+}
+
+pub fn has_wildcard(text: &str) -> bool {
+    text.contains(['*', '?', '['])
+}
+
+/// `text` as glob(3) reads it, for which a bracket that is never closed is a plain character.
+pub fn file_glob(text: &str) -> glob::Pattern {
+    let mut text = text.replace("[^", "[!");
+    while text.contains("**") {
+        text = text.replace("**", "*");
+    }
+    glob::Pattern::new(&text)
+        .or_else(|_| glob::Pattern::new(&text.replace('[', "[[]")))
+        .unwrap_or_default()
+}
+
+/// Whether glob(3) would pick the entry `name`: a wildcard never matches a leading dot.
+pub fn name_matches(pattern: &glob::Pattern, name: &str) -> bool {
+    let options = MatchOptions {
+        require_literal_leading_dot: true,
+        ..MatchOptions::new()
+    };
+    pattern.matches_with(name, options)
+}

@@ -1,0 +1,233 @@
+//! The keys of a probe file.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::dialect::Dialect;
+use super::live::Live;
+use super::{Globs, Pattern};
+
+/// How to find one kind of service, what it reads, and how to tell when it last loaded that.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Probe {
+    /// Lower-case letters, digits, `-` and `_`.
+    pub name: String,
+    #[serde(default)]
+    pub description: String,
+    /// The systemd units that run the service.
+    #[serde(default)]
+    pub unit: Globs,
+    /// How to know its main process, with or without systemd.
+    pub process: Option<ProcessMatch>,
+    /// Judge every running service that no other selected probe has taken.
+    #[serde(default)]
+    pub every_unit: bool,
+    /// Values for `$name`, each from the first source that has one.
+    #[serde(default)]
+    pub vars: IndexMap<String, Vec<Source>>,
+    /// The files, folders and patterns that it reads at start and at each reload.
+    #[serde(default)]
+    pub files: Globs,
+    /// Those that it reads at start only.
+    #[serde(default)]
+    pub startup_files: Globs,
+    /// Paths that show the service to be installed when it is not running.
+    #[serde(default)]
+    pub installed: Globs,
+    /// The syntax of `files`, which tells what they include.
+    #[serde(default)]
+    pub dialect: Dialect,
+    /// The folder that relative `files` start from. The default is the process's own.
+    pub relative_to: Option<String>,
+    /// The folder that relative includes and references start from. The default is that of the
+    /// first file.
+    pub includes_relative_to: Option<String>,
+    /// Files that the config names and that are loaded with it.
+    #[serde(default)]
+    pub references: References,
+    pub dump: Option<DumpSpec>,
+    /// The default is `unit-reload`. The process's start always counts.
+    #[serde(default = "Witnesses::unit_reload")]
+    pub loaded: Witnesses,
+    pub log: Option<Log>,
+    #[serde(default)]
+    pub live: Live,
+    #[serde(default)]
+    pub apply: Apply,
+    #[serde(default)]
+    pub security: Security,
+    /// Settings whose values are redacted, beyond those that look like secrets.
+    #[serde(default)]
+    pub secrets: Globs,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ProcessMatch {
+    /// Its name in `/proc/PID/comm`.
+    pub name: Globs,
+    /// The file name of its executable, where that is not `name`.
+    #[serde(default)]
+    pub executable: Globs,
+    /// Must match its command line. A group called `args` holds the arguments of a process that
+    /// rewrites its title. Without `title`, a process whose parent has the same name is passed over.
+    pub title: Option<Pattern>,
+    /// Must not match its command line.
+    pub except: Option<Pattern>,
+}
+
+impl ProcessMatch {
+    pub fn executables(&self) -> &Globs {
+        match self.executable.is_empty() {
+            true => &self.name,
+            false => &self.executable,
+        }
+    }
+}
+
+/// One place to look for a variable's value. Give one of the keys, and `match` if need be.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Source {
+    /// The value of this flag on the process's command line.
+    pub flag: Option<String>,
+    /// The output of this command.
+    pub output: Option<Vec<String>>,
+    /// The first of these paths that exists.
+    pub existing: Option<Vec<String>>,
+    /// This text.
+    pub value: Option<String>,
+    /// Keep only this pattern's first group, and pass over a value that does not match.
+    #[serde(rename = "match")]
+    pub pattern: Option<Pattern>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct References {
+    /// The settings whose first value is such a file.
+    pub settings: Globs,
+    /// Values that name no file, or one that is read at each use.
+    pub except: Option<Pattern>,
+    /// Files that it loads when the config has none of the setting, by setting.
+    #[serde(default)]
+    pub defaults: IndexMap<String, Vec<String>>,
+}
+
+/// A command that parses the config on disk, fails if it would not load, and may print it.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct DumpSpec {
+    pub command: Vec<String>,
+    /// Flags with a value that are copied from the process's command line.
+    #[serde(default)]
+    pub keep_flags: Vec<String>,
+    /// Flags without a value that are copied from it.
+    #[serde(default)]
+    pub keep_switches: Vec<String>,
+    /// It may create or change files, so it runs over a throwaway overlay.
+    #[serde(default)]
+    pub writes: bool,
+    /// Run it even when nothing looks changed, because a live check compares with it.
+    #[serde(default)]
+    pub always: bool,
+    /// Its first group, in a line of the output, names a file that the service reads.
+    pub names_file: Option<Pattern>,
+}
+
+/// Signs of a successful load. The latest one counts.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Witnesses {
+    /// A reload that systemd reports as done, unless the log shows a refusal. It counts only when
+    /// no other witness speaks.
+    #[serde(default)]
+    pub unit_reload: bool,
+    /// The start of the oldest child, for a service that replaces them all at a load.
+    pub oldest_child: Option<OldestChild>,
+    /// A file with the process's id, which it writes at each load.
+    pub pid_file: Option<PidFile>,
+}
+
+impl Witnesses {
+    fn unit_reload() -> Self {
+        Self {
+            unit_reload: true,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct OldestChild {
+    pub title: Option<Pattern>,
+    /// Children that are left over from an earlier load.
+    pub except: Option<Pattern>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct PidFile {
+    /// The setting that names it.
+    pub setting: Option<String>,
+    /// Where else to look.
+    #[serde(default)]
+    pub paths: Vec<String>,
+    /// Each load makes a new file, so its birth counts and a `touch` cannot mislead.
+    #[serde(default)]
+    pub recreated: bool,
+}
+
+/// What the process writes to the journal or to its log. A pattern's group `pid`, if it has one,
+/// must be the process's id.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Log {
+    pub file: Option<LogFile>,
+    pub loaded: Option<Pattern>,
+    pub refused: Option<Pattern>,
+    /// Among the refusals, those that a restart would overcome.
+    pub needs_restart: Option<Pattern>,
+    /// A child died, so the next one to start shows no load.
+    pub child_died: Option<Pattern>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct LogFile {
+    /// The top-level setting that names it.
+    pub setting: Option<String>,
+    /// Where to look when the config names none.
+    #[serde(default)]
+    pub paths: Vec<String>,
+    /// Only lines with one of these texts are fetched.
+    pub containing: Vec<String>,
+    /// The strftime format of the local time that starts each line.
+    pub time_format: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Apply {
+    /// `false` for a service that only a restart makes read its config. The default is whether
+    /// its unit can reload.
+    pub reload: Option<bool>,
+    /// The signal that reloads it outside systemd, such as `HUP`.
+    pub signal: Option<String>,
+    /// Settings that a reload does not load.
+    #[serde(default)]
+    pub needs_restart: Globs,
+}
+
+/// The settings that bear on security, by the severity of running an old value.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Security {
+    #[serde(default)]
+    pub high: Globs,
+    #[serde(default)]
+    pub medium: Globs,
+}
