@@ -88,6 +88,12 @@ words! {
     }
 }
 
+impl Role {
+    pub fn is_reloaded(self) -> bool {
+        matches!(self, Self::Config | Self::Reference)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FileFacts {
     /// As the config names it.
@@ -99,6 +105,8 @@ pub struct FileFacts {
     pub times: Option<Times>,
     /// For a missing file, when the folder that lacks it last changed.
     pub missing_since: Option<Time>,
+    /// The service starts without it, so that its absence need not be a change.
+    pub optional: bool,
     /// The links and folders on the way to it that have changed since boot.
     pub way: Vec<Step>,
     pub content: Option<Content>,

@@ -1,0 +1,226 @@
+//! The questions that one command can answer for many words at once.
+
+use std::collections::HashMap;
+
+use indexmap::IndexSet;
+
+use super::bytes::{quote, quote_all};
+use super::view::View;
+
+/// By word. A word without an answer is absent.
+pub type Answers = HashMap<String, String>;
+
+/// The key of the answer of a batch that has only one.
+pub const WHOLE: &str = "";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Batch {
+    /// lstat of paths; a word that ends in `/` stands for that folder's entries. The answers are
+    /// under `S` and the path, with `X` and `R` for folders that cannot be entered or listed.
+    Stat,
+    /// The text of regular files.
+    Read,
+    /// Their SHA-256.
+    Hash,
+    /// Which of them hold a private key.
+    Private,
+    /// `systemctl show` of the loaded units that match patterns.
+    Units,
+    /// systemd's own journal entries about units, and its reloads.
+    UnitJournal,
+}
+
+pub struct Call {
+    pub script: String,
+    marker: String,
+}
+
+impl Batch {
+    pub fn call(self, view: &View, words: &IndexSet<String>) -> Call {
+        let random = rand::random::<u64>();
+        let path = |word: &String| quote(&format!("{}{word}", view.prefix()));
+        let marker = match self {
+            Self::Read | Self::Hash => {
+                let step = |bit: u32| if random >> bit & 1 == 1 { "./" } else { "/" };
+                format!("/dev/{}null", (0..64).map(step).collect::<String>())
+            }
+            _ => format!("{random:016x}"),
+        };
+        // A FIFO would never end, so anything but a regular file is replaced by nothing.
+        let regular = |function: &str, between: &str| {
+            let tests = words.iter().enumerate().map(|(n, word)| {
+                format!(
+                    "cg_{n}={}; [ -f \"$cg_{n}\" ] || cg_{n}=/dev/null/-\n",
+                    path(word)
+                )
+            });
+            let uses = (0..words.len()).map(|n| format!(" {between}\"$cg_{n}\""));
+            let (tests, uses): (String, String) = (tests.collect(), uses.collect());
+            format!("{tests}cg_s={marker}\n{function} -{uses} {between}")
+        };
+        let script = match self {
+            Self::Stat => {
+                let spell = |word: &String| match word.strip_suffix('/') {
+                    Some(_) if word.len() > 1 => format!("{0}* {0}.[!.]*", path(word)),
+                    _ => path(word),
+                };
+                let words: Vec<String> = words.iter().map(spell).collect();
+                format!("cg_stat {marker} {}", words.join(" "))
+            }
+            Self::Read => regular("cg_read", "$cg_s "),
+            Self::Hash => regular("cg_hash", "$cg_s "),
+            Self::Private => regular("cg_private", ""),
+            Self::Units => format!("cg_units - {}", quote_all(words)),
+            Self::UnitJournal => {
+                let units = words.iter().map(|unit| quote(&format!("UNIT={unit}")));
+                format!(
+                    "cg_journal - _PID=1 {} + _PID=1 MESSAGE=Reloading. MESSAGE=Reloading...",
+                    units.collect::<Vec<_>>().join(" ")
+                )
+            }
+        };
+        Call {
+            script: view.enter(&script),
+            marker,
+        }
+    }
+
+    pub fn answers(
+        self,
+        call: &Call,
+        view: &View,
+        words: &IndexSet<String>,
+        text: &str,
+    ) -> Answers {
+        let marker = &call.marker;
+        match self {
+            Self::Stat => stats(marker, view.prefix(), text),
+            Self::Read => contents(marker, view.prefix(), words, text),
+            Self::Hash => {
+                let parts: Vec<&str> = text.split(&format!("{marker}\n")).collect();
+                let sum = |part: &&str| {
+                    let sum = part.trim_start_matches('\\').get(..64)?;
+                    // With no answer for the file, the part holds only the next marker's sum.
+                    part.contains('\n').then(|| sum.to_owned())
+                };
+                let sums = words.iter().zip(parts.iter().skip(1).map(sum));
+                let whole = parts.len() == words.len() + 2;
+                sums.filter_map(|(word, sum)| Some((word.clone(), sum.filter(|_| whole)?)))
+                    .collect()
+            }
+            Self::Private => (words.iter())
+                .filter(|word| text.contains(&format!("{word}\n")))
+                .map(|word| (word.clone(), String::new()))
+                .collect(),
+            Self::Units | Self::UnitJournal => Answers::from([(WHOLE.into(), text.to_owned())]),
+        }
+    }
+}
+
+fn stats(marker: &str, prefix: &str, text: &str) -> Answers {
+    let mut answers = Answers::new();
+    let text = text.strip_suffix('\n').unwrap_or(text);
+    for record in text.split(&format!("\n{marker}")).skip(1) {
+        let bare = |path: &str| match path {
+            "/." => path.to_owned(),
+            _ => path.strip_prefix(prefix).unwrap_or(path).to_owned(),
+        };
+        let Some((kind, record)) = record.split_at_checked(1) else {
+            continue;
+        };
+        if kind != "S" {
+            answers.insert(format!("{kind}{}", bare(record)), String::new());
+        } else if let Some((left, quoted)) = record.split_once(&format!("{marker}N"))
+            && let Some(path) = left.splitn(5, '|').nth(4)
+        {
+            let fields = &left[..left.len() - path.len()];
+            let target = link_target(path, quoted).unwrap_or_default();
+            answers.insert(format!("S{}", bare(path)), format!("{fields}{target}"));
+        }
+    }
+    answers
+}
+
+/// The target in stat's `%N`, which new coreutils leave bare and others put in quotes.
+fn link_target<'a>(path: &str, quoted: &'a str) -> Option<&'a str> {
+    let styles = [("", ""), ("'", "'"), ("`", "'")];
+    styles.iter().find_map(|(open, close)| {
+        let target = quoted.strip_prefix(&format!("{open}{path}{close} -> {open}"))?;
+        target.strip_suffix(close)
+    })
+}
+
+fn contents(marker: &str, prefix: &str, words: &IndexSet<String>, text: &str) -> Answers {
+    let text = format!("\n{text}");
+    let parts: Vec<&str> = text.split(&format!("\n==> {marker} <==\n")).collect();
+    if parts.len() != words.len() + 2 {
+        return Answers::new();
+    }
+    let content = |(word, part): (&String, &&str)| {
+        let content = part.strip_prefix(&format!("\n==> {prefix}{word} <==\n"));
+        let content = content.or_else(|| Some(part.split_once(" <==\n")?.1))?;
+        Some((word.clone(), content.to_owned()))
+    };
+    words.iter().zip(&parts[1..]).filter_map(content).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::process::Command;
+
+    fn run(batch: Batch, words: &[String]) -> Answers {
+        let words: IndexSet<String> = words.iter().cloned().collect();
+        let view = View::default();
+        let call = batch.call(&view, &words);
+        let script = tempfile::NamedTempFile::new().unwrap();
+        let text = format!("{}\n{}", include_str!("sh/library.sh"), call.script);
+        std::fs::write(&script, text).unwrap();
+        let output = Command::new("sh").arg(script.path()).output().unwrap();
+        batch.answers(
+            &call,
+            &view,
+            &words,
+            &String::from_utf8_lossy(&output.stdout),
+        )
+    }
+
+    #[test]
+    fn odd_names_and_contents_keep_their_files_apart() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name: &str| format!("{}/{name}", folder.path().display());
+        let [odd, empty, fifo, gone, link] = ["a |'\n\\b", "empty", "fifo", "gone", "l"].map(at);
+        let text = format!("\n==> {empty} <==\nno final newline");
+        std::fs::write(&odd, &text).unwrap();
+        std::fs::write(&empty, "").unwrap();
+        std::os::unix::fs::symlink("x -> 'y'", &link).unwrap();
+        assert!(
+            Command::new("mkfifo")
+                .arg(&fifo)
+                .status()
+                .unwrap()
+                .success()
+        );
+        let words = [gone, odd.clone(), fifo, empty.clone()];
+
+        let expected = [(odd.clone(), text), (empty.clone(), String::new())];
+        assert_eq!(run(Batch::Read, &words), Answers::from(expected));
+        let sums = run(Batch::Hash, &words);
+        assert_eq!(sums.len(), 2);
+        assert!(sums[&empty].starts_with("e3b0c442") && !sums[&odd].starts_with("e3b0c442"));
+        let stats = run(Batch::Stat, &[at("")]);
+        assert!(stats.contains_key(&format!("S{odd}")));
+        assert!(stats[&format!("S{link}")].ends_with("|x -> 'y'"));
+    }
+
+    #[test]
+    fn more_files_than_one_command_line_takes_are_all_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let paths: Vec<String> = (0..2100)
+            .map(|n| format!("{}/{n}", folder.path().display()))
+            .collect();
+        paths.iter().for_each(|p| std::fs::write(p, p).unwrap());
+        let read = run(Batch::Read, &paths);
+        assert!(paths.iter().all(|path| read.get(path) == Some(path)));
+    }
+}

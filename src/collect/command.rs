@@ -1,0 +1,108 @@
+//! Runs a probe's commands on the host, such that no local user gains anything by it.
+
+use super::Host;
+use super::bytes::{quote, quote_all};
+use super::fs::file_name;
+use super::process::Process;
+use super::remote::Output;
+use super::service::Service;
+use crate::probe::Probe;
+use crate::probe::template::{Vars, fill, names};
+
+const SANDBOX: &str = include_str!("sh/sandbox.sh");
+/// Printed just before the command starts, to tell its failure from a failure to start it.
+const STARTED: &str = "confgap-command-started\n";
+
+/// Why the process's executable may not be run, if it may not.
+pub async fn distrust(
+    host: &Host<'_>,
+    probe: &Probe,
+    process: Option<&Process>,
+) -> Option<&'static str> {
+    let process = process?;
+    let Some(exe) = &process.exe else {
+        return Some("its executable cannot be seen without privilege");
+    };
+    if process.contained {
+        return Some("the process runs in a container");
+    }
+    let rule = probe.process.as_ref();
+    if !rule.is_some_and(|rule| rule.executables().matches(file_name(exe))) {
+        return Some("the probe does not name its executable");
+    }
+    let found = host.fs.resolve(exe).await;
+    match found.stat() {
+        None => Some("its executable is gone"),
+        Some(stat) if stat.mode & 0o4000 != 0 => Some("its executable is setuid"),
+        Some(_) if !found.is_private_to(0) => {
+            Some("someone other than root can write its executable")
+        }
+        Some(_) => None,
+    }
+}
+
+/// Fills in a command's words, or says why it may not be run. A program must be named by the probe
+/// itself: outright, or as a trusted `$exe`.
+pub fn prepare(
+    service: &Service<'_>,
+    words: &[String],
+    vars: &Vars,
+) -> Result<Vec<String>, String> {
+    let program = words.first().ok_or("the command is empty")?;
+    let from_host = names(program).next().is_some();
+    match service.distrust {
+        Some(reason) if from_host || service.process.contained => return Err(reason.into()),
+        _ if from_host && program != "$exe" => return Err("only $exe can name a program".into()),
+        _ => {}
+    }
+    let argv: Option<Vec<String>> = words.iter().map(|word| fill(word, vars)).collect();
+    argv.ok_or_else(|| "a variable in the command has no value".into())
+}
+
+/// Runs `argv` as the process's real user, in its folder and among its mounts. The output holds
+/// standard error too. `Err` says why the command could not be run.
+pub async fn run(service: &Service<'_>, argv: &[String]) -> Result<Output, String> {
+    start(service, &quote_all(argv), false).await
+}
+
+/// The same, over a throwaway overlay in a private mount namespace.
+pub async fn run_sandboxed(service: &Service<'_>, argv: &[String]) -> Result<Output, String> {
+    if service.host.system.uid != 0 {
+        return Err("it may write files, and only root can make a throwaway overlay".into());
+    }
+    start(service, &quote_all(argv), true).await
+}
+
+async fn start(service: &Service<'_>, command: &str, sandboxed: bool) -> Result<Output, String> {
+    let process = &service.process;
+    let cwd = quote(process.cwd.as_deref().unwrap_or("/"));
+    let inner = format!(
+        "(cd {cwd} || cd /; printf {}; cg_limit {command} 2>&1)",
+        quote(STARTED)
+    );
+    let mut script = service.fs.view.as_user(&inner);
+    let mut wrappers = String::new();
+    if process.own_mounts {
+        wrappers += &format!("nsenter -t {} -m ", process.pid);
+    }
+    if sandboxed {
+        wrappers += &format!("unshare -m sh -c {} - ", quote(SANDBOX));
+    }
+    if !wrappers.is_empty() {
+        let inside = quote(&format!("cg_library=$1; eval \"$1\"; {script}"));
+        script = format!("cg_limit {wrappers}sh -c {inside} - \"$cg_library\"");
+    }
+    let output = service.host.remote.script(script).await;
+    match (output.text.strip_prefix(STARTED), output.status) {
+        (None, _) if sandboxed => {
+            Err("it may write files, and no throwaway overlay could be made".into())
+        }
+        (None, _) => Err("it could not be started as the service's user".into()),
+        (_, 126 | 127) => Err("the program is not installed".into()),
+        (_, 124 | 128..) if output.status != 255 => Err("it did not finish".into()),
+        (Some(text), status) => Ok(Output {
+            status,
+            text: text.to_owned(),
+        }),
+    }
+}

@@ -1,0 +1,151 @@
+//! Asks the service's own parser whether the disk would load, and which files it reads.
+
+use futures::future::join_all;
+
+use super::files::{Gathered, Reader};
+use super::remote::Output;
+use super::service::Service;
+use super::{command, live, witness};
+use crate::model::{Dump, EventKind, Role};
+use crate::probe::schema::DumpSpec;
+
+/// Sets the service's dump, and returns the files that it names and the dialect did not find.
+pub async fn run(service: &mut Service<'_>) -> Gathered {
+    let probe = service.probe;
+    let (Some(rule), Some(command)) = (&probe.dump, probe.dump_name()) else {
+        return Gathered::default();
+    };
+    let outcome = match rule.always || looks_changed(service) {
+        true => execute(service, rule).await,
+        false => Err("nothing has changed since the last load".into()),
+    };
+    let (accepted, detail) = match &outcome {
+        Ok(output) if output.ok() => (Some(true), format!("{} lines", output.text.lines().count())),
+        Ok(output) => (
+            Some(false),
+            service.host.redactor.message(complaint(&output.text)),
+        ),
+        Err(reason) => (None, reason.clone()),
+    };
+    service.facts.dump = Some(Dump {
+        command,
+        accepted,
+        detail,
+    });
+    service.dump = outcome.ok().filter(Output::ok).map(|output| output.text);
+    cross_check(service, rule).await
+}
+
+fn looks_changed(service: &Service<'_>) -> bool {
+    let events = &service.facts.events;
+    let doubted = events
+        .iter()
+        .any(|event| event.kind == EventKind::WorkerDied);
+    let loads = (events.iter().filter(|_| !doubted))
+        .filter(|event| matches!(event.kind, EventKind::Loaded | EventKind::WorkerStarted));
+    let loaded = loads.map(|event| event.at).max();
+    witness::last_touch(&service.facts) > loaded.unwrap_or(service.process.started)
+}
+
+async fn execute(service: &Service<'_>, rule: &DumpSpec) -> Result<Output, String> {
+    let process = &service.process;
+    let mut argv = command::prepare(service, &rule.command, &service.vars)?;
+    let allowed = service.host.options.run_validators;
+    if service.host.system.uid != 0 && service.host.system.uid != process.user.uid {
+        return Err("it must run as the service's user".into());
+    }
+    // A config can load code, which its author would otherwise get to run only at a reload.
+    if let Some(file) = service
+        .config
+        .shared_file
+        .as_ref()
+        .filter(|_| rule.writes && !allowed)
+    {
+        return Err(format!(
+            "another user can write {file} (--run-validators runs it anyway)"
+        ));
+    }
+    for flag in &rule.keep_flags {
+        let values = process.flag_values(flag).into_iter();
+        argv.extend(values.flat_map(|value| [flag.clone(), value]));
+    }
+    let switches = rule.keep_switches.iter();
+    argv.extend(
+        switches
+            .filter(|switch| process.args.contains(switch))
+            .cloned(),
+    );
+    argv.extend(live::dump_arguments(service).await);
+    if !rule.writes {
+        return command::run(service, &argv).await;
+    }
+    let outcome = command::run_sandboxed(service, &argv)
+        .await
+        .and_then(
+            |output| match !output.ok() && output.text.contains("Read-only file system") {
+                true => Err("it tried to write where no throwaway overlay could be made".into()),
+                false => Ok(output),
+            },
+        );
+    match outcome {
+        Err(_) if allowed => command::run(service, &argv).await,
+        Err(reason) => Err(format!("{reason} (--run-validators runs it anyway)")),
+        done => done,
+    }
+}
+
+/// The line that says what is wrong, passing over warnings.
+fn complaint(output: &str) -> &str {
+    let lines = || {
+        output
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+    };
+    let is_warning = |line: &&str| {
+        let line = line.to_lowercase();
+        ["warn", "notice", "deprecated"]
+            .iter()
+            .any(|word| line.contains(word))
+    };
+    let first = lines().find(|line| !is_warning(line));
+    first.or(lines().next()).unwrap_or("it gave no reason")
+}
+
+async fn cross_check(service: &Service<'_>, rule: &DumpSpec) -> Gathered {
+    let mut gathered = Gathered::default();
+    let (Some(pattern), Some(dump)) = (&rule.names_file, &service.dump) else {
+        return gathered;
+    };
+    let tidy = |path: &str| {
+        std::path::Path::new(path)
+            .components()
+            .collect::<std::path::PathBuf>()
+    };
+    let known: std::collections::HashSet<_> =
+        service.facts.files.iter().map(|f| tidy(&f.path)).collect();
+    // A config's own comments are printed too, and may look like such a line.
+    let is_comment = |line: &&str| {
+        (service.facts.files.iter()).any(|f| f.text.as_ref().is_some_and(|t| t.contains(*line)))
+    };
+    let missed: Vec<&str> = (dump.lines())
+        .filter_map(|line| Some((line, pattern.captures(line)?.get(1)?.as_str())))
+        .filter(|(line, path)| !known.contains(&tidy(path)) && !is_comment(line))
+        .map(|(_, path)| path)
+        .collect();
+    let reader = Reader {
+        host: service.host,
+        fs: &service.fs,
+        secrets: &service.probe.secrets,
+    };
+    for file in join_all(
+        missed
+            .iter()
+            .map(|path| reader.fetch(path, Role::Config, None)),
+    )
+    .await
+    {
+        gathered.add(&reader, file);
+    }
+    gathered
+}

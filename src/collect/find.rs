@@ -1,0 +1,194 @@
+//! Finds each probe's instances among the host's processes and units.
+
+use futures::future::{join, join_all};
+
+use super::Host;
+use super::fs::file_name;
+use super::process::{self, Process};
+use super::system::Task;
+use super::units::{self, Unit};
+use crate::model::{Facts, Gap};
+use crate::probe::Probe;
+use crate::probe::schema::ProcessMatch;
+
+/// More processes than this that pass for one probe's service are not judged.
+const MAX_INSTANCES: usize = 200;
+
+pub struct Instance<'a> {
+    pub probe: &'a Probe,
+    pub process: Option<Process>,
+    pub unit: Option<Unit>,
+}
+
+pub async fn instances<'a>(
+    host: &Host<'_>,
+    probes: &[&'a Probe],
+    facts: &mut Facts,
+) -> Vec<Instance<'a>> {
+    if !host.system.tasks.contains_key(&1) {
+        let reason = "other users' processes are hidden (/proc is mounted with hidepid)";
+        facts.gaps.push(Gap::privilege(reason));
+        return Vec::new();
+    }
+    let (found, installed) = join(
+        join_all(probes.iter().map(|probe| main_processes(host, probe))),
+        join_all(probes.iter().map(|probe| is_installed(host, probe))),
+    )
+    .await;
+    let mut patterns: Vec<String> = (found.iter().flatten())
+        .filter_map(|process| process.unit.as_ref())
+        .chain(probes.iter().flat_map(|probe| probe.unit.iter()))
+        .map(|name| units::exactly(name))
+        .collect();
+    if probes.iter().any(|probe| probe.every_unit) {
+        patterns = vec!["*.service".to_owned()];
+    }
+    let units = units::show(host, patterns).await.unwrap_or_else(|| {
+        let reason = "systemd did not answer, so units could not be checked";
+        facts.gaps.push(Gap::new(
+            reason,
+            "see whether `systemctl status` works there",
+        ));
+        Vec::new()
+    });
+
+    let mut instances: Vec<Instance<'a>> = Vec::new();
+    for (&probe, mut processes) in probes.iter().zip(found) {
+        if processes.len() > MAX_INSTANCES {
+            let reason = format!(
+                "only {MAX_INSTANCES} instances of {} were judged",
+                probe.name
+            );
+            facts
+                .gaps
+                .push(Gap::new(reason, "narrow the probe's `process`"));
+            processes.truncate(MAX_INSTANCES);
+        }
+        for process in processes {
+            let pid = Some(process.pid);
+            if instances.iter().any(|other| other.pid() == pid) {
+                continue;
+            }
+            let in_unit = |unit: &&Unit| {
+                probe.unit.matches(unit.name()) && process.unit.as_deref() == Some(unit.name())
+            };
+            let unit = (units.iter().filter(|_| !process.contained))
+                .find(|unit| unit.main_pid() == pid || in_unit(unit));
+            instances.push(Instance {
+                probe,
+                unit: unit.cloned(),
+                process: Some(process),
+            });
+        }
+    }
+    let (general, named): (Vec<&Probe>, Vec<&Probe>) = probes.iter().partition(|p| p.every_unit);
+    let mut by_unit = Vec::new();
+    for unit in units
+        .iter()
+        .filter(|unit| unit.name().ends_with(".service"))
+    {
+        let taken = |i: &Instance<'_>| i.unit.as_ref().is_some_and(|u| u.name() == unit.name());
+        let owner = named.iter().find(|probe| probe.unit.matches(unit.name()));
+        let owner = owner.filter(|_| unit.is_running() || unit.get("ActiveState") == "failed");
+        let owner = owner.or(general.first().filter(|_| unit.is_running()));
+        if let Some(&probe) = owner.filter(|_| !instances.iter().any(taken)) {
+            by_unit.push(of_unit(host, probe, unit));
+        }
+    }
+    instances.extend(join_all(by_unit).await.into_iter().flatten());
+    for (&probe, installed) in probes.iter().zip(installed) {
+        if installed && !instances.iter().any(|i| i.probe.name == probe.name) {
+            instances.push(Instance {
+                probe,
+                process: None,
+                unit: None,
+            });
+        }
+    }
+    instances
+}
+
+impl Instance<'_> {
+    fn pid(&self) -> Option<u32> {
+        self.process.as_ref().map(|process| process.pid)
+    }
+}
+
+async fn is_installed(host: &Host<'_>, probe: &Probe) -> bool {
+    let literal = |path: &&String| path.starts_with('/') && !path.contains(['$', '*']);
+    let own = probe.files.iter().filter(|_| probe.installed.is_empty());
+    let paths = probe.installed.iter().chain(own).filter(literal);
+    let found = join_all(paths.map(|path| host.fs.exists(path))).await;
+    found.contains(&true)
+}
+
+/// `None` for a unit that started or ended while we looked, as that of our own login may.
+async fn of_unit<'a>(host: &Host<'_>, probe: &'a Probe, unit: &Unit) -> Option<Instance<'a>> {
+    let process = match unit.is_running() {
+        true => {
+            let pid = match unit.main_pid() {
+                Some(pid) => pid,
+                None => oldest_member(host, unit).await?,
+            };
+            let line = host.fs.read(&format!("/proc/{pid}/stat")).await?;
+            Some(process::inspect(host, &Task::parse(line.trim_end())?).await?)
+        }
+        false => None,
+    };
+    Some(Instance {
+        probe,
+        process,
+        unit: Some(unit.clone()),
+    })
+}
+
+/// Stands in for the main process of a forking unit whose pid systemd could not guess.
+async fn oldest_member(host: &Host<'_>, unit: &Unit) -> Option<u32> {
+    let orphans: Vec<&Task> = host.system.children(1).collect();
+    let details = join_all(orphans.iter().map(|task| process::inspect(host, task))).await;
+    let members = details.into_iter().flatten();
+    let members = members.filter(|process| process.unit.as_deref() == Some(unit.name()));
+    Some(members.min_by_key(|process| process.started)?.pid)
+}
+
+async fn main_processes(host: &Host<'_>, probe: &Probe) -> Vec<Process> {
+    let Some(rule) = &probe.process else {
+        return Vec::new();
+    };
+    let tasks = &host.system.tasks;
+    let is_child = |task: &Task| tasks.get(&task.parent).is_some_and(|p| p.name == task.name);
+    let named = (tasks.values())
+        .filter(|task| rule.name.matches(&task.name) && (rule.title.is_some() || !is_child(task)));
+    let found = join_all(named.map(|task| main_process(host, rule, task))).await;
+    let mut found: Vec<Process> = found.into_iter().flatten().collect();
+    // In a binary upgrade the old master lingers, with the new one as its only child.
+    let pids: Vec<u32> = found.iter().map(|process| process.pid).collect();
+    found.retain(|process| {
+        let mut children = host.system.children(process.pid).peekable();
+        children.peek().is_none() || !children.all(|child| pids.contains(&child.pid))
+    });
+    // Root's come first, so that no user can crowd them out.
+    found.sort_by_key(|process| (process.user.uid != 0, process.started));
+    found
+}
+
+async fn main_process(host: &Host<'_>, rule: &ProcessMatch, task: &Task) -> Option<Process> {
+    let title = process::title(host, task.pid).await?;
+    if rule.except.as_ref().is_some_and(|p| p.is_match(&title)) {
+        return None;
+    }
+    let args = match &rule.title {
+        Some(pattern) => pattern.captures(&title)?.name("args"),
+        None => None,
+    };
+    let mut process = process::inspect(host, task).await?;
+    // Anyone can give a process any name and title, but not another executable.
+    let is_named = |exe: &String| rule.executables().matches(file_name(exe));
+    if process.setuid || !process.exe.as_ref().is_none_or(is_named) {
+        return None;
+    }
+    if let Some(args) = args.filter(|_| process.argv.len() == 1) {
+        process.set_args_from_title(args.as_str());
+    }
+    Some(process)
+}

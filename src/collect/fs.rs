@@ -1,0 +1,331 @@
+//! The host's files, seen through a cache. Links are followed here, step by step, so that each
+//! step's times are known and no link leads out of a container's root.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::future::join_all;
+
+use super::batch::Batch;
+use super::remote::Remote;
+use super::stat::Stat;
+use super::view::View;
+use crate::probe::{file_glob, has_wildcard, name_matches};
+
+const MAX_LINKS: usize = 40;
+const MAX_RECURSION: usize = 8;
+pub const MAX_FILE_BYTES: usize = 8 << 20;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Lookup {
+    Found(Stat),
+    Missing,
+    /// It may or may not exist.
+    Hidden,
+}
+
+/// A path followed to its end.
+#[derive(Debug, Clone)]
+pub struct Resolved {
+    /// Without links. For a missing file, the first part that is missing.
+    pub real: String,
+    pub end: Lookup,
+    /// Each link and folder that was passed.
+    pub way: Vec<(String, Stat)>,
+}
+
+impl Resolved {
+    pub fn stat(&self) -> Option<&Stat> {
+        match &self.end {
+            Lookup::Found(stat) => Some(stat),
+            _ => None,
+        }
+    }
+
+    pub fn is_private_to(&self, uid: u32) -> bool {
+        let mut all = self.way.iter().map(|(_, stat)| stat).chain(self.stat());
+        all.all(|stat| stat.is_private_to(uid))
+    }
+}
+
+/// A folder that a pattern picks from.
+#[derive(Debug, Clone)]
+pub struct Picked {
+    /// As the pattern spells it.
+    pub path: String,
+    pub pattern: String,
+    pub folder: Resolved,
+    /// `None` when it cannot be listed.
+    pub entries: Option<Listing>,
+}
+
+pub type Listing = Arc<BTreeMap<String, Stat>>;
+
+#[derive(Default)]
+struct Cache {
+    lookups: HashMap<String, Lookup>,
+    listings: HashMap<String, Option<Listing>>,
+    unenterable: HashSet<String>,
+    unlistable: HashSet<String>,
+}
+
+#[derive(Clone)]
+pub struct Fs<'a> {
+    remote: &'a Remote,
+    pub view: View,
+    cache: Arc<Mutex<Cache>>,
+}
+
+pub fn parent(path: &str) -> &str {
+    match path.rsplit_once('/') {
+        Some(("", _)) | None => "/",
+        Some((parent, _)) => parent,
+    }
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+pub fn join(base: &str, path: &str) -> String {
+    match path.starts_with('/') {
+        true => path.to_owned(),
+        false => format!("{}/{path}", base.trim_end_matches('/')),
+    }
+}
+
+impl<'a> Fs<'a> {
+    pub fn new(remote: &'a Remote, view: View) -> Self {
+        Self {
+            remote,
+            view,
+            cache: Arc::default(),
+        }
+    }
+
+    fn cache(&self) -> MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// lstat of each path, asked afresh. The kernel follows any links before the last part.
+    pub async fn lstat(&self, paths: &[String]) -> Vec<Option<Stat>> {
+        let answers = (self.remote.batch(&self.view, Batch::Stat, paths.to_vec())).await;
+        let stat = |path: &String| Stat::parse(answers.get(&format!("S{path}"))?);
+        paths.iter().map(stat).collect()
+    }
+
+    /// Fills the cache for `paths`, and for the entries of `folder`.
+    async fn fetch(&self, paths: Vec<String>, folder: Option<&str>) {
+        let listed = folder.map(|folder| format!("{}/", if folder == "/" { "/." } else { folder }));
+        let words = paths.iter().cloned().chain(listed.clone()).collect();
+        let answers = self.remote.batch(&self.view, Batch::Stat, words).await;
+        let whole = answers.contains_key("S/.");
+        let mut cache = self.cache();
+        for path in paths {
+            if answers.contains_key(&format!("X{path}")) {
+                cache.unenterable.insert(path.clone());
+            }
+            if answers.contains_key(&format!("R{path}")) {
+                cache.unlistable.insert(path.clone());
+            }
+            let lookup = match answers.get(&format!("S{path}")) {
+                Some(record) => Stat::parse(record).map_or(Lookup::Hidden, Lookup::Found),
+                None if whole => Lookup::Missing,
+                None => Lookup::Hidden,
+            };
+            cache.lookups.insert(path, lookup);
+        }
+        let Some((folder, listed)) = folder.zip(listed) else {
+            return;
+        };
+        if cache.listings.contains_key(folder) {
+            return;
+        }
+        let mut entries = BTreeMap::new();
+        let prefix = format!("S{listed}");
+        for (key, record) in answers.iter() {
+            let name = key.strip_prefix(&prefix).filter(|n| !n.contains('/'));
+            if let Some((name, stat)) = name.filter(|n| *n != ".").zip(Stat::parse(record)) {
+                let path = join(folder, name);
+                if answers.contains_key(&format!("X{listed}{name}")) {
+                    cache.unenterable.insert(path.clone());
+                }
+                if answers.contains_key(&format!("R{listed}{name}")) {
+                    cache.unlistable.insert(path.clone());
+                }
+                cache.lookups.insert(path, Lookup::Found(stat.clone()));
+                entries.insert(name.to_owned(), stat);
+            }
+        }
+        let open = !cache.unlistable.contains(folder) && !cache.unenterable.contains(folder);
+        let listing = (whole && open).then(|| Arc::new(entries));
+        cache.listings.insert(folder.to_owned(), listing);
+    }
+
+    /// What the cache holds of a path without links.
+    pub fn known(&self, real: &str) -> Option<Stat> {
+        match self.cache().lookups.get(real) {
+            Some(Lookup::Found(stat)) => Some(stat.clone()),
+            _ => None,
+        }
+    }
+
+    pub async fn resolve(&self, path: &str) -> Resolved {
+        loop {
+            let wanted = self.cache().walk(path);
+            match wanted {
+                Ok(resolved) => return resolved,
+                Err(wanted) => self.fetch(wanted, None).await,
+            }
+        }
+    }
+
+    pub async fn exists(&self, path: &str) -> bool {
+        self.resolve(path).await.stat().is_some()
+    }
+
+    /// The entries of a folder whose path has no links.
+    pub async fn list(&self, real: &str) -> Option<Listing> {
+        if !self.cache().listings.contains_key(real) {
+            self.fetch(Vec::new(), Some(real)).await;
+        }
+        self.cache().listings.get(real).cloned().flatten()
+    }
+
+    /// The paths that match `pattern` in the order of glob(3), and the folders they were picked
+    /// from. A part `**` stands for any depth of folders.
+    pub async fn glob(&self, pattern: &str) -> (Vec<String>, Vec<Picked>) {
+        let parts: Vec<&str> = pattern.split('/').filter(|p| !p.is_empty()).collect();
+        let (mut found, mut picked) = (Vec::new(), Vec::new());
+        let mut open = vec![(String::new(), 0, 0)];
+        while !open.is_empty() {
+            let mut wild = Vec::new();
+            for (mut path, mut at, depth) in open.drain(..) {
+                while let Some(part) = parts.get(at).filter(|part| !has_wildcard(part)) {
+                    (path, at) = (format!("{path}/{part}"), at + 1);
+                }
+                match at < parts.len() {
+                    true => wild.push((path, at, depth)),
+                    false => found.push(path),
+                }
+            }
+            let folders = join_all(wild.iter().map(|(path, at, _)| self.pick(path, parts[*at])));
+            for (folder, (path, at, depth)) in folders.await.into_iter().zip(&wild) {
+                let matcher = file_glob(parts[*at]);
+                let recursive = parts[*at] == "**";
+                let entries = folder.entries.iter().flat_map(|entries| entries.iter());
+                for (name, stat) in entries.filter(|(name, _)| name_matches(&matcher, name)) {
+                    let below = format!("{path}/{name}");
+                    if recursive && stat.is_folder() && *depth < MAX_RECURSION {
+                        open.push((below, *at, depth + 1));
+                    } else if !recursive && (at + 1 == parts.len() || !stat.is_regular()) {
+                        open.push((below, at + 1, *depth));
+                    }
+                }
+                match recursive {
+                    true => open.push((path.clone(), at + 1, *depth)),
+                    false => picked.push(folder),
+                }
+            }
+        }
+        found.sort();
+        (found, picked)
+    }
+
+    async fn pick(&self, path: &str, pattern: &str) -> Picked {
+        let path = if path.is_empty() { "/" } else { path };
+        let folder = self.resolve(path).await;
+        let entries = match folder.stat() {
+            Some(stat) if stat.is_folder() => self.list(&folder.real).await,
+            _ => None,
+        };
+        Picked {
+            path: path.to_owned(),
+            pattern: pattern.to_owned(),
+            folder,
+            entries,
+        }
+    }
+
+    async fn one(&self, batch: Batch, path: &str) -> Option<String> {
+        let answers = self.remote.batch(&self.view, batch, vec![path.to_owned()]);
+        answers.await.get(path).cloned()
+    }
+
+    /// A regular file's text, of which a little over `MAX_FILE_BYTES` is read. In another root the
+    /// path must have no links.
+    pub async fn read(&self, path: &str) -> Option<String> {
+        self.one(Batch::Read, path).await
+    }
+
+    pub async fn sha256(&self, real: &str) -> Option<String> {
+        self.one(Batch::Hash, real).await
+    }
+
+    pub async fn holds_private_key(&self, real: &str) -> bool {
+        self.one(Batch::Private, real).await.is_some()
+    }
+}
+
+impl Cache {
+    /// Follows `path` as far as the cache goes, or names the paths to fetch next.
+    fn walk(&self, path: &str) -> Result<Resolved, Vec<String>> {
+        let split = |path: &str| -> Vec<String> { path.rsplit('/').map(str::to_owned).collect() };
+        let mut rest = split(path);
+        let mut real = "/".to_owned();
+        let mut way: Vec<(String, Stat)> = Vec::new();
+        let mut links = 0;
+        let end = loop {
+            let lookup = match (self.lookups.get(&real), self.listings.get(parent(&real))) {
+                _ if real != "/" && self.unenterable.contains(parent(&real)) => &Lookup::Hidden,
+                (Some(lookup), _) => lookup,
+                (None, Some(Some(_))) => &Lookup::Missing,
+                (None, _) => return Err(ahead(real, &rest)),
+            };
+            let Lookup::Found(stat) = lookup else {
+                break lookup.clone();
+            };
+            if stat.is_link() {
+                links += 1;
+                if stat.target.is_empty() || links > MAX_LINKS {
+                    break Lookup::Hidden;
+                }
+                way.push((real.clone(), stat.clone()));
+                rest.extend(split(&stat.target));
+                real = match stat.target.starts_with('/') {
+                    true => "/".to_owned(),
+                    false => parent(&real).to_owned(),
+                };
+                continue;
+            }
+            rest.retain(|part| !part.is_empty() && part != ".");
+            let Some(part) = rest.pop() else {
+                break lookup.clone();
+            };
+            if !stat.is_folder() {
+                real = join(&real, &part);
+                break Lookup::Missing;
+            }
+            if !way.iter().any(|(passed, _)| *passed == real) {
+                way.push((real.clone(), stat.clone()));
+            }
+            real = match part.as_str() {
+                ".." => parent(&real).to_owned(),
+                _ => join(&real, &part),
+            };
+        };
+        Ok(Resolved { real, end, way })
+    }
+}
+
+/// `real` and the paths below it that are likely to be needed. One that turns out to lie behind a
+/// link is never used.
+fn ahead(mut real: String, rest: &[String]) -> Vec<String> {
+    let mut wanted = vec![real.clone()];
+    let parts = rest.iter().rev().filter(|p| !p.is_empty() && *p != ".");
+    for part in parts.take_while(|part| *part != "..") {
+        real = join(&real, part);
+        wanted.push(real.clone());
+    }
+    wanted
+}

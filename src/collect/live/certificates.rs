@@ -1,0 +1,271 @@
+//! The certificates that the process serves against those on disk.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use futures::future::join_all;
+use indexmap::IndexMap;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
+use sha2::{Digest, Sha256};
+use tokio::io::AsyncWriteExt;
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
+
+use super::{Outcome, listeners, sockets};
+use crate::collect::bytes::quote;
+use crate::collect::config::Placed;
+use crate::collect::fs::join;
+use crate::collect::service::Service;
+use crate::model::Reading;
+use crate::probe::live::Certificates;
+use crate::transport::Stream;
+
+const CHECK: &str = "certificate";
+/// Only the most recently changed certificates are asked for. Times cover the others.
+const MAX_HANDSHAKES: usize = 8;
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+pub async fn check(service: &Service<'_>, owned: &[SocketAddr]) -> Outcome {
+    let Some(rule) = &service.probe.live.certificates else {
+        return Outcome::default();
+    };
+    let config = &service.config;
+    let mut named: IndexMap<String, &Placed> = IndexMap::new();
+    for placed in config.all(&rule.setting) {
+        named
+            .entry(join(&config.base, placed.setting.first()))
+            .or_insert(placed);
+    }
+    if named.is_empty() || owned.is_empty() {
+        return Outcome::default();
+    }
+    let chosen_late = config
+        .settings
+        .iter()
+        .any(|p| rule.unless.matches(&p.setting.key));
+    if chosen_late || !config.complete || service.process.own_network {
+        return Outcome::not_run(
+            CHECK,
+            "the config does not show what a client here would be served",
+        );
+    }
+    // A name may lead to another server than we think, so any certificate on disk is accepted.
+    let Some(on_disk) = leaves(service, named.keys()).await else {
+        return Outcome::not_run(CHECK, "not every certificate is a file that can be read");
+    };
+    let changed = |path: &str| service.facts.files.iter().find(|f| f.path == path)?.times;
+    let mut order: Vec<_> = named.iter().zip(&on_disk).collect();
+    order.sort_by_cached_key(|((path, _), _)| std::cmp::Reverse(changed(path).map(|t| t.ctime)));
+
+    let ask = async |((path, placed), own): ((&String, &&Placed), &Vec<u8>)| {
+        let (address, name) = target(service, rule, placed, owned)?;
+        Some(
+            served(service, address, name.as_deref())
+                .await
+                .map(|served| {
+                    let disk = on_disk.iter().find(|leaf| **leaf == served).unwrap_or(own);
+                    let key = format!("certificate on port {}", address.port());
+                    let key = name.map_or(key.clone(), |name| format!("{key} for {name}"));
+                    Reading {
+                        setting: rule.setting.clone(),
+                        source: Some(path.clone()),
+                        ..Reading::new(CHECK, &key, Some(describe(&served)), Some(describe(disk)))
+                    }
+                }),
+        )
+    };
+    let mut outcome = Outcome::default();
+    for answer in join_all(order.into_iter().take(MAX_HANDSHAKES).map(ask)).await {
+        match answer {
+            Some(Ok(reading)) => outcome.readings.push(reading),
+            Some(Err(reason)) => outcome.notes = Outcome::not_run(CHECK, &reason).notes,
+            None => {}
+        }
+    }
+    outcome
+}
+
+/// The first certificate of each file. Only that travels, since the file may hold the key too.
+async fn leaves<'a>(
+    service: &Service<'_>,
+    paths: impl Iterator<Item = &'a String>,
+) -> Option<Vec<Vec<u8>>> {
+    let found = join_all(paths.map(|path| service.fs.resolve(path))).await;
+    if !found
+        .iter()
+        .all(|file| file.stat().is_some_and(|stat| stat.is_regular()))
+    {
+        return None;
+    }
+    let view = &service.fs.view;
+    let files = found
+        .iter()
+        .map(|file| quote(&format!("{}{}", view.prefix(), file.real)));
+    let script = format!(
+        "for cg_f in {}; do sed -n '/^-----BEGIN CERT/,/^-----END/p; /^-----END CERT/q' \"$cg_f\"; \
+         echo '#'; done",
+        files.collect::<Vec<_>>().join(" ")
+    );
+    let output = service.host.remote.script(view.enter(&script)).await;
+    let leaves: Option<Vec<_>> = output
+        .text
+        .split_terminator("#\n")
+        .map(first_in_pem)
+        .collect();
+    leaves.filter(|leaves| leaves.len() == found.len())
+}
+
+fn first_in_pem(text: &str) -> Option<Vec<u8>> {
+    let (_, rest) = text.split_once("-----BEGIN CERTIFICATE-----")?;
+    let body: String = rest.split_once("-----END")?.0.split_whitespace().collect();
+    base64::engine::general_purpose::STANDARD.decode(body).ok()
+}
+
+/// A socket of the process's own on which this certificate should be served, and the name to ask for.
+fn target(
+    service: &Service<'_>,
+    rule: &Certificates,
+    certificate: &Placed,
+    owned: &[SocketAddr],
+) -> Option<(SocketAddr, Option<String>)> {
+    let listen = service.probe.live.listeners.as_ref()?;
+    let config = &service.config;
+    let beside = |placed: &&Placed| placed.setting.scope == certificate.setting.scope;
+    let port = |placed: &Placed| listeners::parse(placed.setting.first(), listen.default_port);
+    // Such an option holds for the whole socket, whichever server names it.
+    let excepted = |p: &&Placed| {
+        rule.except
+            .as_ref()
+            .is_some_and(|e| e.is_match(&p.setting.value()))
+    };
+    let closed: Vec<u16> = config
+        .all(&listen.setting)
+        .filter(excepted)
+        .filter_map(|p| Some(port(p)?.1))
+        .collect();
+    let tls = || {
+        config
+            .all(&listen.setting)
+            .filter(|p| rule.tls.is_match(&p.setting.value()))
+    };
+    let inherited = !config.all(&listen.setting).any(|placed| beside(&placed));
+    let mut ports = tls().filter(|p| inherited || beside(p)).filter_map(port);
+    let address = ports.find_map(|(ip, port)| {
+        let same = |own: &&SocketAddr| own.port() == port && !closed.contains(&port);
+        let exact = owned.iter().filter(same).find(|own| Some(own.ip()) == ip);
+        exact
+            .or_else(|| owned.iter().find(same))
+            .copied()
+            .map(sockets::reach)
+    })?;
+    let names = rule
+        .server_name
+        .iter()
+        .flat_map(|key| config.all(key))
+        .filter(beside);
+    let mut names = names
+        .flat_map(|placed| &placed.setting.values)
+        .map(|n| n.replacen("*.", "www.", 1));
+    let name = names
+        .find(|n| n != "_" && matches!(ServerName::try_from(&**n), Ok(ServerName::DnsName(_))));
+    Some((address, name))
+}
+
+async fn served(
+    service: &Service<'_>,
+    address: SocketAddr,
+    name: Option<&str>,
+) -> Result<Vec<u8>, String> {
+    let remote = service.host.remote;
+    let refusal = match remote.tcp(address).await {
+        Ok(stream) => match tokio::time::timeout(TIMEOUT, handshake(stream, address, name)).await {
+            Ok(Some(leaf)) => return Ok(leaf),
+            _ => format!("port {} did not complete a TLS handshake", address.port()),
+        },
+        Err(reason) => reason,
+    };
+    let sni = name.map_or(String::new(), |name| format!("-servername {}", quote(name)));
+    let address = quote(&address.to_string());
+    let output = remote.script(format!(
+        "timeout 5 openssl s_client -connect {address} {sni}"
+    ));
+    first_in_pem(&output.await.text).ok_or(refusal)
+}
+
+async fn handshake(
+    stream: Box<dyn Stream>,
+    address: SocketAddr,
+    name: Option<&str>,
+) -> Option<Vec<u8>> {
+    let builder = ClientConfig::builder();
+    let algorithms = builder.crypto_provider().signature_verification_algorithms;
+    let schemes = algorithms.supported_schemes();
+    let config = builder
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(Onlooker(schemes)))
+        .with_no_client_auth();
+    let name = name.and_then(|name| ServerName::try_from(name.to_owned()).ok());
+    let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
+    let mut tls = connector
+        .connect(name.unwrap_or(address.ip().into()), stream)
+        .await
+        .ok()?;
+    let leaf = tls.get_ref().1.peer_certificates()?.first()?.to_vec();
+    // The answer is in hand, and a server that has hung up needs no goodbye.
+    let _ = tls.shutdown().await;
+    Some(leaf)
+}
+
+fn describe(der: &[u8]) -> String {
+    let fingerprint = hex::encode(&Sha256::digest(der)[..8]);
+    let Ok(certificate) = Certificate::from_der(der) else {
+        return format!("SHA-256 {fingerprint}");
+    };
+    let body = certificate.tbs_certificate();
+    let end = body.validity().not_after.to_date_time().to_string();
+    let day = end.split('T').next().unwrap_or_default();
+    format!("{} until {day} (SHA-256 {fingerprint})", body.subject())
+}
+
+/// Accepts any certificate: we ask only which one is shown, and send nothing over the connection.
+#[derive(Debug)]
+struct Onlooker(Vec<SignatureScheme>);
+
+impl ServerCertVerifier for Onlooker {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.clone()
+    }
+}

@@ -1,0 +1,162 @@
+//! Reads a host with shell scripts and builds its [`Facts`]. Nothing here decides a verdict, and
+//! nothing here writes to the host.
+
+mod batch;
+mod bytes;
+mod command;
+mod config;
+mod dump;
+mod files;
+mod find;
+mod fs;
+mod live;
+mod logs;
+mod process;
+pub mod redact;
+mod remote;
+mod service;
+mod stat;
+mod system;
+mod unit_files;
+mod unit_readings;
+mod units;
+mod vars;
+mod view;
+mod witness;
+
+use futures::future::join_all;
+
+use crate::model::{DigestKey, Facts, Failure, Gap, SshOffer, Time};
+use crate::probe::{Catalog, Probe};
+use crate::transport::Session;
+use fs::Fs;
+use redact::Redactor;
+use remote::Remote;
+use service::Collected;
+use system::System;
+
+/// A host on which something changes during each of this many readings is left unknown.
+const ATTEMPTS: usize = 3;
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// Run a validator that may write files even where it cannot be contained.
+    pub run_validators: bool,
+}
+
+/// What all services of one host share.
+struct Host<'a> {
+    remote: &'a Remote,
+    /// The host's own files, as the become user.
+    fs: Fs<'a>,
+    system: System,
+    /// What the server that we logged in through offered us.
+    offer: Option<&'a SshOffer>,
+    key: &'a DigestKey,
+    redactor: &'a Redactor,
+    options: &'a Options,
+}
+
+pub async fn collect(
+    session: &mut dyn Session,
+    catalog: &Catalog,
+    key: &DigestKey,
+    options: &Options,
+) -> Result<Facts, Failure> {
+    let offer = session.offer().cloned();
+    let (remote, questions) = Remote::new();
+    let probes: Vec<&Probe> = catalog.probes().collect();
+    let redactor = Redactor::new(key.clone());
+    let work = async {
+        let mut attempt = 1;
+        loop {
+            let fs = Fs::new(&remote, view::View::default());
+            let host = Host {
+                remote: &remote,
+                system: system::discover(&remote, &fs).await?,
+                fs,
+                // A second reading may follow a reload, so our own handshake is then out of date.
+                offer: offer.as_ref().filter(|_| attempt == 1),
+                key,
+                redactor: &redactor,
+                options,
+            };
+            let (facts, steady) = read(&host, &probes).await;
+            if steady || attempt == ATTEMPTS {
+                return Ok(facts);
+            }
+            attempt += 1;
+        }
+    };
+    tokio::select! {
+        biased;
+        facts = work => facts,
+        failure = remote::serve(session, questions) => Err(failure),
+    }
+}
+
+/// The facts, and whether the host held still while they were read.
+async fn read<'a>(host: &'a Host<'a>, probes: &[&'a Probe]) -> (Facts, bool) {
+    let system = &host.system;
+    let mut facts = Facts {
+        key_id: host.key.id(),
+        now: system.now,
+        clock_offset_ms: system.clock_offset.num_milliseconds(),
+        system: system.identity.clone(),
+        probes: probes.iter().map(|probe| probe.name.clone()).collect(),
+        ..Facts::default()
+    };
+    let began = Time::now();
+    let instances = find::instances(host, probes, &mut facts).await;
+    let collected = join_all(instances.into_iter().map(|i| service::collect(host, i))).await;
+    let held = join_all(collected.iter().map(|service| held_still(host, service))).await;
+    for (
+        Collected {
+            facts: mut service, ..
+        },
+        held,
+    ) in collected.into_iter().zip(&held)
+    {
+        if !held {
+            let reason = "it kept changing while it was being read";
+            service
+                .gaps
+                .push(Gap::new(reason, "scan again when the rollout has ended"));
+        }
+        let twin = |s: &crate::model::ServiceFacts| {
+            s.probe == service.probe && s.instance == service.instance
+        };
+        if let Some(process) = service
+            .process
+            .as_ref()
+            .filter(|_| facts.services.iter().any(twin))
+        {
+            service.instance += &format!(" (pid {})", process.pid);
+        }
+        facts.services.push(service);
+    }
+    facts.until = system.now + (Time::now() - began);
+    (facts, !held.contains(&false))
+}
+
+async fn held_still(host: &Host<'_>, service: &Collected<'_>) -> bool {
+    let unchanged = async |(fs, seen): &(Fs<'_>, files::Seen)| {
+        let paths: Vec<String> = seen.iter().map(|(path, _)| path.clone()).collect();
+        let again = fs.lstat(&paths).await;
+        let mut pairs = again.iter().zip(seen);
+        pairs.all(|(stat, (_, ctime))| stat.as_ref().is_some_and(|s| s.times.ctime == *ctime))
+    };
+    let process = service.facts.process.iter();
+    let process: Vec<String> = process
+        .map(|process| format!("/proc/{}", process.pid))
+        .collect();
+    let (files, alive) = futures::join!(
+        join_all(service.rests_on.iter().map(unchanged)),
+        host.fs.lstat(&process),
+    );
+    // The processes were listed first, so a later write may have been loaded unseen.
+    let recent = host.system.now..host.system.now + chrono::TimeDelta::minutes(1);
+    !files.contains(&false)
+        && !alive.contains(&None)
+        && !recent.contains(&witness::last_touch(&service.facts))
+}

@@ -1,0 +1,329 @@
+//! Takes secrets out of a host's text before it becomes facts.
+//!
+//! A secret is replaced by a short keyed digest, so that equal secrets still compare equal and a
+//! diff still shows that one changed. Where in doubt, more is taken out.
+
+use std::collections::BTreeSet;
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use regex::{Captures, Regex};
+
+use crate::model::DigestKey;
+use crate::probe::Globs;
+use crate::probe::dialect::Dialect;
+
+const MASK: &str = "<redacted:";
+const MAX_MESSAGE_CHARS: usize = 400;
+
+macro_rules! pattern {
+    ($name:ident, $text:expr) => {
+        static $name: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new($text).expect("a valid pattern"));
+    };
+}
+
+pattern!(WORD, r"[A-Za-z][A-Za-z0-9_.-]*");
+pattern!(URL_LOGIN, r#"(://)([^\s/"']+)(@)"#);
+pattern!(
+    URL_PATH,
+    r#"(://(?:hooks|discord|[\w.-]*webhook)[^\s/]*/)([^\s"';]+)()"#
+);
+pattern!(TOKEN, r"[A-Za-z0-9+_=$-]{20,}");
+
+pub struct Redactor {
+    key: DigestKey,
+    /// What has been taken out so far, to be taken out of error messages too.
+    known: Mutex<BTreeSet<String>>,
+}
+
+/// Whether a value that follows this name is likely a secret.
+fn names_a_secret(name: &str) -> bool {
+    let lower = name.to_ascii_lowercase();
+    let anywhere = [
+        "passw",
+        "passphrase",
+        "secret",
+        "token",
+        "credential",
+        "apikey",
+        "api_key",
+        "api-key",
+        "authorization",
+        "bearer",
+        "requirepass",
+        "masterauth",
+        "conninfo",
+        "private",
+    ];
+    let last = [
+        "pass", "pw", "pwd", "key", "psk", "pin", "salt", "auth", "cookie", "dsn", "basic",
+    ];
+    // In these, the word means something else.
+    let harmless = [
+        "proxy_pass",
+        "fastcgi_pass",
+        "uwsgi_pass",
+        "scgi_pass",
+        "grpc_pass",
+        "memcached_pass",
+        "proxypass",
+        "auth_basic",
+        "server_tokens",
+        "cache_key",
+        "authentication",
+    ];
+    let tail = lower.rsplit(['_', '-', '.']).next().unwrap_or_default();
+    let camel_tail = name.rfind(char::is_uppercase).map_or("", |at| &lower[at..]);
+    !harmless.iter().any(|word| lower.ends_with(word))
+        && (anywhere.iter().any(|word| lower.contains(word))
+            || last.iter().any(|word| tail == *word || camel_tail == *word)
+            || lower.ends_with("pass"))
+}
+
+/// Switches and the paths of well-known folders are shown even after a telling name.
+fn is_plain(value: &str) -> bool {
+    let value = value.trim_matches(['"', '\'']);
+    let switches = [
+        "yes", "no", "on", "off", "true", "false", "none", "any", "all",
+    ];
+    let folders = [
+        "/etc/", "/run/", "/var/", "/usr/", "/opt/", "/srv/", "/home/",
+    ];
+    switches.iter().any(|word| value.eq_ignore_ascii_case(word))
+        || (folders.iter().any(|folder| value.starts_with(folder)) && !value.contains([' ', '\t']))
+}
+
+impl Redactor {
+    pub fn new(key: DigestKey) -> Self {
+        Self {
+            key,
+            known: Mutex::default(),
+        }
+    }
+
+    pub fn mask(&self, secret: &str) -> String {
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let words = secret.split(|c: char| c.is_whitespace() || "\"';=".contains(c));
+        known.extend(
+            words
+                .filter(|word| word.len() >= 6)
+                .take(32)
+                .map(str::to_owned),
+        );
+        format!("{MASK}{}>", &self.key.digest(secret.as_bytes())[..8])
+    }
+
+    /// Masks the middle of `text`, and keeps the spaces and punctuation that give a file its shape.
+    fn mask_value(&self, text: &str) -> String {
+        let value = text.trim_start_matches([' ', '\t', '=', ':']);
+        let value = value.trim_end_matches([' ', '\t', '\r', '\n', ';', '{', '}', '\\', ',']);
+        match value.is_empty() {
+            true => text.to_owned(),
+            false => text.replacen(value, &self.mask(value), 1),
+        }
+    }
+
+    /// A setting's value.
+    pub fn value(&self, key: &str, value: &str, secrets: &Globs) -> String {
+        match (secrets.matches(key) || names_a_secret(key)) && !is_plain(value) && !value.is_empty()
+        {
+            true => self.mask(value),
+            false => self.line(value, secrets).0,
+        }
+    }
+
+    /// A command line, of which only the program, option names, paths and numbers are shown.
+    pub fn command(&self, line: &str) -> String {
+        let mut after_secret = false;
+        let word = |(at, word): (usize, &str)| {
+            let (name, value) = match word.split_once('=').filter(|_| word.starts_with('-')) {
+                Some((name, _)) => word.split_at(name.len() + 1),
+                None if word.starts_with("--") => (word, ""),
+                None if word.starts_with('-') => word.split_at_checked(2).unwrap_or(("", word)),
+                None => ("", word),
+            };
+            let telling = |name: &str| names_a_secret(name.trim_end_matches('=')) || name == "-p";
+            let is_number = value.chars().all(|c| c.is_ascii_digit());
+            let shown = at == 0
+                || value.is_empty()
+                || is_plain(value)
+                || (is_number && !after_secret && !telling(name));
+            after_secret = telling(name) && value.is_empty();
+            match shown {
+                true => word.to_owned(),
+                false => format!("{name}{}", self.mask(value)),
+            }
+        };
+        line.split(' ')
+            .enumerate()
+            .map(word)
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    /// A line from a log or a validator, which may quote the config.
+    pub fn message(&self, text: &str) -> String {
+        let mut text: String = text.chars().take(4 * MAX_MESSAGE_CHARS).collect();
+        let known = self
+            .known
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
+        let mut quoted: Vec<&String> = known.iter().filter(|s| text.contains(*s)).collect();
+        quoted.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        for secret in quoted.into_iter().filter(|s| !is_plain(s)) {
+            text = text.replace(secret, "<redacted>");
+        }
+        self.shapes(&text).chars().take(MAX_MESSAGE_CHARS).collect()
+    }
+
+    pub fn file(&self, text: &str, dialect: Dialect, secrets: &Globs) -> String {
+        let mut out = String::with_capacity(text.len());
+        let mut carry = Carry::No;
+        for line in text.split_inclusive('\n') {
+            let bare = line.trim();
+            if carry != Carry::No {
+                let goes_on;
+                (goes_on, carry) = carry.after(line);
+                if goes_on {
+                    out += &self.mask_value(line);
+                    continue;
+                }
+            }
+            if bare.contains("PRIVATE KEY-----") {
+                carry = Carry::Key.after(line).1;
+                out += &self.mask_value(line);
+                continue;
+            }
+            let assignment = line.split_once('=');
+            let key =
+                assignment.map_or("", |(key, _)| key.trim_start_matches(['#', ';', ' ', '\t']));
+            let (shown, secret) = match (dialect, assignment) {
+                (Dialect::Environment, Some((name, value))) if is_variable(key) => {
+                    (format!("{name}={}", self.mask_value(value)), Some(value))
+                }
+                (Dialect::Environment, _) if !bare.starts_with('#') => {
+                    (self.mask_value(line), Some(line))
+                }
+                (Dialect::SystemdUnit, Some((name, value))) if key.starts_with("Exec") => {
+                    let end = value.trim_end_matches(['\n', '\r', '\\', ' ']).len();
+                    (
+                        format!("{name}={}{}", self.command(&value[..end]), &value[end..]),
+                        Some(value),
+                    )
+                }
+                (Dialect::SystemdUnit, Some((name, value))) if holds_values(key.trim()) => {
+                    (format!("{name}={}", self.mask_value(value)), Some(value))
+                }
+                _ => self.line(line, secrets),
+            };
+            out += &shown;
+            if let Some(secret) = secret.filter(|_| !bare.starts_with('#')) {
+                carry = Carry::from(line, secret, dialect);
+            }
+        }
+        out
+    }
+
+    /// The line, masked from the first telling name on, and the part that was masked.
+    fn line<'t>(&self, line: &'t str, secrets: &Globs) -> (String, Option<&'t str>) {
+        for word in WORD.find_iter(line) {
+            let (before, rest) = line.split_at(word.end());
+            let lead = line[..word.start()].trim_end_matches([' ', '\t']);
+            let starts_setting = lead.is_empty() || lead.ends_with([';', '{', '}', '#']);
+            let listed = starts_setting && secrets.matches(word.as_str());
+            let in_path = line[..word.start()].ends_with('/') && !rest.starts_with('=');
+            if !listed && (in_path || !names_a_secret(word.as_str())) {
+                continue;
+            }
+            let value = rest.trim_start_matches([' ', '\t', '=', ':', '"', '\'']);
+            let value = value.split([';', '\n']).next().unwrap_or_default();
+            if !is_plain(value.split(" #").next().unwrap_or_default().trim()) {
+                return (self.shapes(before) + &self.mask_value(rest), Some(rest));
+            }
+        }
+        (self.shapes(line), None)
+    }
+
+    /// Masks what looks like a secret wherever it stands.
+    fn shapes(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        if text.contains("://") {
+            let middle = |c: &Captures<'_>| format!("{}{}{}", &c[1], self.mask(&c[2]), &c[3]);
+            text = URL_LOGIN.replace_all(&text, middle).into_owned();
+            text = URL_PATH.replace_all(&text, middle).into_owned();
+        }
+        let random = |c: &Captures<'_>| {
+            let mixed = |part: &str| {
+                part.len() >= 16
+                    && part.contains(|c: char| c.is_ascii_digit())
+                    && part.contains(|c: char| c.is_ascii_alphabetic())
+            };
+            match c[0].split(['-', '_', '=']).any(mixed) {
+                true => self.mask(&c[0]),
+                false => c[0].to_owned(),
+            }
+        };
+        TOKEN.replace_all(&text, random).into_owned()
+    }
+}
+
+fn is_variable(key: &str) -> bool {
+    crate::probe::dialect::environment::is_name(key.trim_start_matches("export ").trim())
+}
+
+fn holds_values(key: &str) -> bool {
+    key == "Environment" || key.starts_with("SetCredential") || key.starts_with("StandardInput")
+}
+
+/// How a secret goes on past the end of its line.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Carry {
+    No,
+    /// To the end of the next line that is not continued.
+    Line,
+    /// To a closing quote or bracket, or the `;` that ends a statement.
+    Until(char),
+    Key,
+    /// While lines are indented further than this, as in YAML.
+    Indent(usize),
+}
+
+impl Carry {
+    fn from(line: &str, secret: &str, dialect: Dialect) -> Self {
+        let end = secret.trim_end();
+        let value = end.trim_start_matches([' ', '\t', '=', ':']);
+        let open = |quote: &char| line.matches(*quote).count() % 2 == 1 && value.contains(*quote);
+        let quote = ['"', '\''].into_iter().find(open);
+        match (quote, end.chars().last(), dialect) {
+            (_, Some('\\'), _) => Self::Line,
+            (_, _, Dialect::SystemdUnit | Dialect::Sshd) => Self::No,
+            (Some(quote), ..) => Self::Until(quote),
+            (_, _, Dialect::Environment) => Self::No,
+            (_, Some('{'), _) => Self::Until('}'),
+            (_, Some('['), _) => Self::Until(']'),
+            (_, _, Dialect::Nginx) if !end.contains([';', '#']) => Self::Until(';'),
+            _ if value.is_empty() || value.starts_with(['|', '>']) => Self::Indent(indent(line)),
+            _ => Self::No,
+        }
+    }
+
+    /// Whether `line` belongs to the secret, and how that goes on.
+    fn after(self, line: &str) -> (bool, Self) {
+        let goes_on = match self {
+            Self::No => return (false, self),
+            Self::Indent(outer) if indent(line) <= outer && !line.trim().is_empty() => {
+                return (false, Self::No);
+            }
+            Self::Indent(_) => true,
+            Self::Line => line.trim_end().ends_with('\\'),
+            Self::Until(end) => !line.contains(end),
+            Self::Key => !line.contains("-----END"),
+        };
+        (true, if goes_on { self } else { Self::No })
+    }
+}
+
+fn indent(line: &str) -> usize {
+    line.len() - line.trim_start_matches([' ', '\t', '-']).len()
+}

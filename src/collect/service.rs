@@ -1,0 +1,139 @@
+//! Collects one instance of one probe, from its process to its live checks.
+
+use futures::join;
+
+use super::config::Config;
+use super::files::{self, Gathered};
+use super::find::Instance;
+use super::fs::Fs;
+use super::process::Process;
+use super::units::Unit;
+use super::{Host, command, config, dump, live, unit_files, vars, witness};
+use crate::model::{Gap, ProcessFacts, ServiceFacts};
+use crate::probe::Probe;
+use crate::probe::template::{self, Vars};
+
+/// A running service, and what is known of it so far.
+pub struct Service<'a> {
+    pub host: &'a Host<'a>,
+    pub probe: &'a Probe,
+    pub process: Process,
+    pub unit: Option<Unit>,
+    /// Its files as it sees them.
+    pub fs: Fs<'a>,
+    /// Why its executable may not be run, if it may not.
+    pub distrust: Option<&'static str>,
+    pub vars: Vars,
+    pub config: Config,
+    /// The output of the dump command. It is not redacted, and stays in memory.
+    pub dump: Option<String>,
+    pub facts: ServiceFacts,
+}
+
+/// A service's facts, with what must still hold when the scan ends.
+pub struct Collected<'a> {
+    pub facts: ServiceFacts,
+    pub rests_on: Vec<(Fs<'a>, files::Seen)>,
+}
+
+impl Service<'_> {
+    pub fn fill(&self, template: &str) -> Option<String> {
+        template::fill(template, &self.vars)
+    }
+
+    /// A path from the probe or the config as the process would open it.
+    pub fn absolute(&self, path: &str) -> String {
+        let cwd = self.process.cwd.as_deref().unwrap_or("/");
+        let base = self.probe.relative_to.as_ref().and_then(|t| self.fill(t));
+        let path = super::fs::join(&super::fs::join(cwd, &base.unwrap_or_default()), path);
+        path.replace("/./", "/")
+    }
+}
+
+pub async fn collect<'a>(host: &'a Host<'a>, instance: Instance<'a>) -> Collected<'a> {
+    let Instance {
+        probe,
+        process,
+        unit,
+    } = instance;
+    let mut facts = ServiceFacts {
+        probe: probe.name.clone(),
+        instance: unit.as_ref().map_or(&*probe.name, Unit::name).to_owned(),
+        ..ServiceFacts::default()
+    };
+    let unit_facts = async { Some(unit.as_ref()?.facts(host, process.as_ref()).await) };
+    let (unit_facts, distrust) =
+        join!(unit_facts, command::distrust(host, probe, process.as_ref()));
+    facts.unit = unit_facts;
+    let Some(process) = process else {
+        let rests_on = Vec::new();
+        return Collected { facts, rests_on };
+    };
+    facts.process = Some(ProcessFacts {
+        pid: process.pid,
+        started_at: process.started,
+    });
+    let view = process.view(host.system.uid);
+    let mut service = Service {
+        host,
+        probe,
+        fs: match view == host.fs.view {
+            true => host.fs.clone(),
+            false => Fs::new(host.remote, view),
+        },
+        process,
+        unit,
+        distrust,
+        vars: Vars::new(),
+        config: Config::default(),
+        dump: None,
+        facts,
+    };
+    service.vars = vars::resolve(&service).await;
+
+    let ((config, own), of_unit) = join!(config::load(&service), unit_files::load(&service));
+    service.config = config;
+    if service.unit.is_none() {
+        service.facts.instance = name_outside_systemd(&service);
+    }
+    let mut rests_on = vec![
+        (service.fs.clone(), service.keep(own)),
+        (host.fs.clone(), service.keep(of_unit)),
+    ];
+    if service.facts.files.is_empty() && !probe.every_unit && service.facts.gaps.is_empty() {
+        let hint = "check the probe's `files`";
+        (service.facts.gaps).push(Gap::new("none of its config files was found", hint));
+    }
+
+    let (events, witnessed) = witness::events(&service).await;
+    service.facts.events = events;
+    rests_on.push((service.fs.clone(), witnessed));
+    let missed = dump::run(&mut service).await;
+    rests_on.push((service.fs.clone(), service.keep(missed)));
+    live::check(&mut service).await;
+    Collected {
+        facts: service.facts,
+        rests_on,
+    }
+}
+
+impl Service<'_> {
+    fn keep(&mut self, gathered: Gathered) -> files::Seen {
+        self.facts.files.extend(gathered.files);
+        self.facts.folders.extend(gathered.folders);
+        self.facts.gaps.extend(gathered.gaps);
+        self.facts.readings.extend(gathered.readings);
+        gathered.seen
+    }
+}
+
+fn name_outside_systemd(service: &Service<'_>) -> String {
+    let process = &service.process;
+    let root = service.config.roots.first().unwrap_or(&service.probe.name);
+    match (&process.container, process.contained || process.own_mounts) {
+        (Some(id), true) => format!("{root} in container {id}"),
+        (None, true) => format!("{root} in the namespace of pid {}", process.pid),
+        (_, false) if process.user.uid != 0 => format!("{root} as uid {}", process.user.uid),
+        (_, false) => root.clone(),
+    }
+}

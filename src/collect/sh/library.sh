@@ -1,0 +1,98 @@
+# shellcheck shell=sh
+# The functions that the collector's requests call. They only read, and need no more than
+# coreutils or BusyBox. The first argument of a batch function is a random marker.
+
+export LC_ALL=C TZ=UTC0 QUOTING_STYLE=literal SYSTEMD_PAGER='' SYSTEMD_COLORS=0
+unset POSIXLY_CORRECT
+
+# Runs a command for at most 20 seconds.
+cg_limit() {
+  if command -v timeout > /dev/null; then timeout -s KILL 20 "$@"; else "$@"; fi
+}
+
+# cg_many PROGRAM OPTION OPTION PATH...: runs the program on the paths, however many there are.
+cg_many() {
+  cg_n=$1 cg_a=$2 cg_b=$3
+  shift 3
+  if [ $# -gt 4000 ]; then
+    # Each run of head starts without the empty line that it puts between files.
+    # shellcheck disable=SC2016 # for the inner shell
+    printf '%s\0' "$@" | xargs -0 -n 400 sh -c \
+      '"$0" "$@"; [ "$0" != head ] || echo' "$cg_n" "$cg_a" "$cg_b" --
+  else
+    "$cg_n" "$cg_a" "$cg_b" -- "$@"
+  fi
+}
+
+# lstat of each path. The root comes last, to show that stat got to the end.
+cg_stat() {
+  cg_m=$1
+  shift
+  for cg_p; do
+    [ -d "$cg_p" ] || continue
+    [ -x "$cg_p" ] || printf '\n%sX%s' "$cg_m" "$cg_p"
+    [ -r "$cg_p" ] || printf '\n%sR%s' "$cg_m" "$cg_p"
+  done
+  echo
+  cg_many stat -c "${cg_m}S%f %u %g %s %d %i|%y|%z|%w|%n${cg_m}N%N" "$@" /.
+}
+
+# The start of each file. The marker is a spelling of /dev/null, which the caller puts before
+# each path, so that one `head` reads them all and no content can pass for a boundary.
+cg_read() {
+  shift
+  cg_many head -v -c8388609 "$@"
+}
+
+cg_hash() {
+  shift
+  cg_many sha256sum -t -t "$@"
+}
+
+# Names the files that hold a private key, which must not travel.
+cg_private() {
+  shift
+  cg_many grep -l -e'PRIVATE KEY-----' "$@"
+}
+
+cg_units() {
+  cg_m=Id,Names,LoadState,ActiveState,SubState,MainPID,FragmentPath,DropInPaths,NeedDaemonReload
+  cg_m=$cg_m,EnvironmentFiles,Environment,ExecStart,ExecMainStartTimestamp,CanReload,TriggeredBy
+  cg_m=$cg_m,ExecMainStartTimestampMonotonic,InactiveEnterTimestamp,Transient,PAMName
+  shift
+  systemctl show -p "$cg_m" -- "$@" init.scope
+}
+
+# The last entries of this boot that fit the matches, as JSON lines.
+cg_journal() {
+  shift
+  set -- -q -b -n 2000 -o json "$@"
+  journalctl --output-fields=MESSAGE,MESSAGE_ID,UNIT,JOB_RESULT,RESULT "$@" || journalctl "$@"
+}
+
+# Prints a new process's start in ticks since boot, then the time of day at which its entry in
+# /proc was first looked at. The pair gives the time of boot to a tick, which btime does not.
+cg_clock() (
+  read -r cg_line < /proc/self/stat
+  echo "$cg_line"
+  exec stat -c %z /proc/self/stat
+)
+
+cg_processes() {
+  cg_many head -v -c2048 /proc/[0-9]*/stat
+}
+
+# cg_as UID GID GROUPS COMMAND...: runs the command as that user, without a terminal or PAM session.
+cg_as() (
+  cg_u=$1 cg_g=$2 cg_groups=${3:-$2}
+  shift 3
+  exec 3<&- 4<&- 5<&- 6<&- 7<&- 8<&- 9<&-
+  if setpriv --reuid 65534 --regid 65534 --clear-groups true; then
+    set -- setpriv --reuid "$cg_u" --regid "$cg_g" --groups "$cg_groups" "$@"
+  elif chroot --skip-chdir / true; then
+    set -- chroot --skip-chdir --userspec="+$cg_u:+$cg_g" --groups="$cg_groups" / "$@"
+  else
+    set -- nsenter -S "$cg_u" -G "$cg_g" "$@"
+  fi
+  if command -v setsid > /dev/null; then setsid "$@"; else "$@"; fi
+)

@@ -1,0 +1,52 @@
+# shellcheck shell=sh
+# Runs under `unshare -m`. Copies the host's mounts into a new root in which every write lands
+# in memory and vanishes with the namespace, then runs the arguments there.
+# Any failure before the command starts ends the script without a run.
+
+set -e
+mount -n --make-rprivate /
+stage=/sys/fs
+[ -d $stage ] || stage=/mnt
+mounts=$(cat /proc/self/mounts)
+mount -n -t tmpfs -o mode=755,size=256m confgap $stage
+root=$stage/root
+mkdir $root
+
+n=0
+seen=' '
+while read -r _ spelled type _; do
+  case $seen in *" $spelled "*) continue ;; esac
+  case $type in autofs | rootfs | nsfs | squashfs) continue ;; esac
+  case $spelled in
+    /dev/shm) ;;
+    /proc | /proc/* | /sys | /sys/* | /dev | /dev/* | /run/*/* | /run/lock) continue ;;
+    /var/lib/docker/* | /var/lib/kubelet/* | /var/lib/containers/*) continue ;;
+  esac
+  seen="$seen$spelled "
+done << END
+$mounts
+END
+
+cover() {
+  n=$((n + 1))
+  if [ -d "$1" ] && mkdir $stage/u$n $stage/w$n &&
+    mount -n -t overlay -o "lowerdir=$1,upperdir=$stage/u$n,workdir=$stage/w$n" confgap "$root$1"
+  then
+    return
+  fi
+  # A write here fails, and the caller does not take that for a bad config.
+  mount -n -o bind "$1" "$root$1"
+  mount -n -o remount,bind,ro "$root$1"
+}
+
+cover /
+mount -n -o rbind /proc $root/proc
+mount -n -o rbind /dev $root/dev
+mount -n -o remount,bind,ro $root/dev
+set -f
+# shellcheck disable=SC2086 # split on purpose: /proc/mounts spells a space as \040
+for point in $(printf '%s\n' $seen | sort); do
+  case $point in *\\*) point=$(printf %b "$point") ;; esac
+  if [ "$point" != / ] && [ -e "$root$point" ]; then cover "$point"; fi
+done
+exec chroot $root "$@"

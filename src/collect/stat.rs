@@ -1,0 +1,64 @@
+//! One file's metadata, as `cg_stat` prints it.
+
+use chrono::{DateTime, NaiveDateTime};
+
+use crate::model::{Time, Times};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stat {
+    pub mode: u32,
+    pub uid: u32,
+    pub gid: u32,
+    pub size: u64,
+    /// The device and the inode.
+    pub id: (u64, u64),
+    pub times: Times,
+    /// A link's target; empty when it could not be read.
+    pub target: String,
+}
+
+impl Stat {
+    pub fn parse(record: &str) -> Option<Self> {
+        let mut fields = record.splitn(5, '|');
+        let mut numbers = fields.next()?.split(' ');
+        Some(Self {
+            mode: u32::from_str_radix(numbers.next()?, 16).ok()?,
+            uid: numbers.next()?.parse().ok()?,
+            gid: numbers.next()?.parse().ok()?,
+            size: numbers.next()?.parse().ok()?,
+            id: (numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?),
+            times: Times {
+                mtime: time(fields.next()?).unwrap_or_default(),
+                ctime: time(fields.next()?)?,
+                birth: time(fields.next()?).filter(|birth| birth.millis() > 0),
+            },
+            target: fields.next()?.to_owned(),
+        })
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.mode & 0o170_000 == 0o040_000
+    }
+
+    pub fn is_link(&self) -> bool {
+        self.mode & 0o170_000 == 0o120_000
+    }
+
+    pub fn is_regular(&self) -> bool {
+        self.mode & 0o170_000 == 0o100_000
+    }
+
+    /// Whether only root, and the user `uid`, can write to it.
+    pub fn is_private_to(&self, uid: u32) -> bool {
+        let others = if self.gid == 0 { 0o002 } else { 0o022 };
+        (self.uid == 0 || self.uid == uid) && (self.is_link() || self.mode & others == 0)
+    }
+}
+
+/// Old BusyBox leaves out the zone, which is UTC in the collector's shell.
+pub fn time(text: &str) -> Option<Time> {
+    let text = text.trim();
+    let zoned = DateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S%.f %z").map(Time::from);
+    let bare = |_| NaiveDateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S%.f");
+    zoned.or_else(|e| bare(e).map(|t| t.and_utc().into())).ok()
+}

@@ -1,0 +1,250 @@
+//! The files that make up a unit: the unit file, its drop-ins and its environment files.
+
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
+use futures::join;
+
+use super::files::{Fetched, Gathered, Reader};
+use super::fs::{Lookup, file_name, join};
+use super::service::Service;
+use super::unit_readings;
+use super::units::Unit;
+use crate::model::Role;
+use crate::probe::dialect::{Dialect, unit};
+use crate::probe::has_wildcard;
+
+/// Where people and packages put units, in systemd's order of precedence. Generators rewrite their
+/// files at each `daemon-reload`, and `systemctl set-property` applies its own at once, so those
+/// folders are left out.
+const UNIT_FOLDERS: [&str; 5] = [
+    "/etc/systemd/system",
+    "/run/systemd/system",
+    "/usr/local/lib/systemd/system",
+    "/lib/systemd/system",
+    "/usr/lib/systemd/system",
+];
+
+/// A `[Service]` setting and the file that has it.
+pub struct Declared {
+    pub key: String,
+    pub value: String,
+    pub file: String,
+}
+
+/// The unit as it is on disk.
+#[derive(Default)]
+pub struct OnDisk {
+    /// In the order in which they apply; `None` if a file could not be read.
+    pub settings: Option<Vec<Declared>>,
+    /// The variables of the environment files, likewise.
+    pub variables: Option<Vec<Declared>>,
+    pub drop_ins: Vec<String>,
+}
+
+/// The values of a list setting, which an empty value resets.
+pub fn list<'a>(settings: &'a [Declared], key: &str) -> Vec<&'a Declared> {
+    let all: Vec<&Declared> = settings.iter().filter(|s| s.key == key).collect();
+    let start = all.iter().rposition(|s| s.value.is_empty());
+    all[start.map_or(0, |at| at + 1)..].to_vec()
+}
+
+pub fn is_managed(path: &str) -> bool {
+    (UNIT_FOLDERS.iter()).any(|folder| {
+        path.strip_prefix(folder)
+            .is_some_and(|r| r.starts_with('/'))
+    })
+}
+
+pub async fn load(service: &Service<'_>) -> Gathered {
+    let mut gathered = Gathered::default();
+    let Some(unit) = &service.unit else {
+        return gathered;
+    };
+    let reader = Reader {
+        host: service.host,
+        fs: &service.host.fs,
+        secrets: &service.probe.secrets,
+    };
+    let (fragment, drop_ins) = join!(
+        fragment(&reader, unit),
+        drop_ins(&reader, unit, &mut gathered)
+    );
+    let loaded = unit
+        .get("DropInPaths")
+        .split(' ')
+        .filter(|path| is_managed(path));
+    let same_name = |path: &&str| drop_ins.iter().any(|own| file_name(own) == file_name(path));
+    let gone = loaded.filter(|path| !same_name(path));
+    let paths = fragment
+        .iter()
+        .chain(&drop_ins)
+        .map(String::as_str)
+        .chain(gone);
+    let files =
+        join_all(paths.map(|path| reader.fetch(path, Role::Unit, Some(Dialect::SystemdUnit))));
+    let files = files.await;
+
+    let foreign = |path: &str| !path.is_empty() && !is_managed(path) && !path.contains(".control/");
+    let all_known = fragment.is_some() && !unit.get("DropInPaths").split(' ').any(foreign);
+    let settings = declared(&files, unit::for_the_process).filter(|_| all_known);
+    files
+        .into_iter()
+        .for_each(|file| gathered.add(&reader, file));
+    // The whole folder of drop-ins may have been removed, as `systemctl revert` does.
+    let own_folder = format!("{}/{}.d", UNIT_FOLDERS[0], unit.name());
+    if reader.fs.resolve(&own_folder).await.end == Lookup::Missing {
+        let mut folder = reader.fetch(&own_folder, Role::Unit, None).await;
+        folder.facts.optional = true;
+        gathered.add(&reader, folder);
+    }
+
+    let files = environment_files(&reader, unit, settings.as_deref(), &mut gathered).await;
+    let assignments = |text: &str| {
+        let settings = Dialect::Environment.parse(text).into_iter();
+        settings.map(|s| (s.key.clone(), s.value())).collect()
+    };
+    let disk = OnDisk {
+        settings,
+        variables: declared(&files, assignments),
+        drop_ins,
+    };
+    files
+        .into_iter()
+        .for_each(|file| gathered.add(&reader, file));
+    gathered.readings = unit_readings::take(service, unit, &disk, &gathered.files).await;
+    gathered
+}
+
+fn declared(
+    files: &[Fetched],
+    parse: impl Fn(&str) -> Vec<(String, String)>,
+) -> Option<Vec<Declared>> {
+    let mut all = Vec::new();
+    for file in files {
+        let empty = match &file.resolved.end {
+            Lookup::Found(stat) => !stat.is_regular(),
+            other => *other == Lookup::Missing,
+        };
+        let text = if empty { "" } else { file.raw.as_deref()? };
+        all.extend(parse(text).into_iter().map(|(key, value)| Declared {
+            key,
+            value,
+            file: file.facts.path.clone(),
+        }));
+    }
+    Some(all)
+}
+
+/// The unit's names, then their templates.
+fn names(unit: &Unit) -> Vec<String> {
+    let aliases = unit
+        .get("Names")
+        .split(' ')
+        .filter(|name| *name != unit.name());
+    let mut names: Vec<String> = [unit.name()]
+        .into_iter()
+        .chain(aliases)
+        .map(str::to_owned)
+        .collect();
+    let templates = names.iter().filter_map(|name| name.split_once('@'));
+    let templates: Vec<String> = templates
+        .map(|(stem, _)| format!("{stem}@.service"))
+        .collect();
+    names.extend(templates);
+    names.retain(|name| !name.is_empty());
+    names
+}
+
+/// The unit file that systemd would load now. `None` for a transient or generated unit.
+async fn fragment(reader: &Reader<'_>, unit: &Unit) -> Option<String> {
+    let loaded = unit.get("FragmentPath");
+    if loaded.is_empty() || (loaded.starts_with("/run/systemd/") && !is_managed(loaded)) {
+        return None;
+    }
+    let own = [unit.name(), file_name(loaded)];
+    let paths: Vec<String> = (own.iter())
+        .flat_map(|name| UNIT_FOLDERS.map(|folder| join(folder, name)))
+        .chain([loaded.to_owned()])
+        .collect();
+    let found = join_all(paths.iter().map(|path| reader.fs.resolve(path))).await;
+    // A link to the loaded file, as `systemctl enable` makes, changes nothing.
+    let first = found.iter().position(|file| file.stat().is_some());
+    let other = first.filter(|&at| found[at].real != found[paths.len() - 1].real);
+    Some(other.map_or(loaded, |at| &paths[at]).to_owned())
+}
+
+/// The drop-ins on disk, in the order in which they apply.
+async fn drop_ins(reader: &Reader<'_>, unit: &Unit, gathered: &mut Gathered) -> Vec<String> {
+    let mut names = names(unit);
+    let stem = unit.name().split('@').next().unwrap_or_default();
+    let dashes = stem.rmatch_indices('-').filter(|(at, _)| *at > 0);
+    names.extend(dashes.map(|(at, _)| format!("{}.service", &stem[..=at])));
+    let specific =
+        (UNIT_FOLDERS.iter()).flat_map(|f| names.iter().map(move |n| format!("{f}/{n}.d")));
+    let general = UNIT_FOLDERS
+        .iter()
+        .map(|folder| format!("{folder}/service.d"));
+    let patterns = specific
+        .chain(general)
+        .map(|f| format!("{}/*.conf", glob::Pattern::escape(&f)));
+    let patterns: Vec<String> = patterns.collect();
+    let mut by_name = BTreeMap::new();
+    for (paths, picked) in join_all(patterns.iter().map(|p| reader.fs.glob(p))).await {
+        for folder in picked.iter().filter(|p| p.folder.end != Lookup::Missing) {
+            let twin =
+                |f: &crate::model::FolderFacts| format!("/usr{}", f.path) == folder.folder.real;
+            if !gathered.folders.iter().any(twin) {
+                reader.watch(folder, Role::Unit, gathered).await;
+            }
+        }
+        for path in paths {
+            by_name.entry(file_name(&path).to_owned()).or_insert(path);
+        }
+    }
+    by_name.into_values().collect()
+}
+
+async fn environment_files(
+    reader: &Reader<'_>,
+    unit: &Unit,
+    settings: Option<&[Declared]>,
+    gathered: &mut Gathered,
+) -> Vec<Fetched> {
+    let on_disk: Option<Vec<String>> = settings.and_then(|settings| {
+        let named = list(settings, "EnvironmentFile").into_iter();
+        named
+            .map(|s| unit::specify(&s.value, unit.name()))
+            .collect()
+    });
+    let named = on_disk.unwrap_or_else(|| {
+        let loaded = unit.all("EnvironmentFiles").iter();
+        let loaded = loaded.filter_map(|line| line.rsplit_once(" (ignore_errors="));
+        let dash = |ignore: &str| if ignore.starts_with("yes") { "-" } else { "" };
+        loaded
+            .map(|(path, ignore)| format!("{}{path}", dash(ignore)))
+            .collect()
+    });
+    let mut paths = Vec::new();
+    for spelled in &named {
+        let path = spelled.trim_start_matches('-');
+        if !has_wildcard(path) {
+            paths.push((path.to_owned(), spelled.starts_with('-')));
+            continue;
+        }
+        let (found, picked) = reader.fs.glob(path).await;
+        paths.extend(found.into_iter().map(|path| (path, true)));
+        for folder in picked.iter().filter(|p| p.folder.end != Lookup::Missing) {
+            reader.watch(folder, Role::Environment, gathered).await;
+        }
+    }
+    paths.retain(|(path, _)| path.starts_with('/'));
+    let fetch = async |(path, optional): &(String, bool)| {
+        let mut file = reader
+            .fetch(path, Role::Environment, Some(Dialect::Environment))
+            .await;
+        file.facts.optional = *optional;
+        file
+    };
+    join_all(paths.iter().map(fetch)).await
+}

@@ -1,0 +1,48 @@
+//! Whose files a question is about, and as whom it is asked.
+
+use super::bytes::quote;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct User {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+}
+
+/// The default is the host's own files, as the become user.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct View {
+    /// See the files as this process does, through `/proc/PID/root`.
+    pub root_of: Option<u32>,
+    /// Give up root for this user first.
+    pub user: Option<User>,
+}
+
+impl View {
+    /// What goes before an absolute path. The shell enters the process's root before it gives up
+    /// root, since the user may not be allowed through `/proc`.
+    pub fn prefix(&self) -> &'static str {
+        if self.root_of.is_some() { "." } else { "" }
+    }
+
+    /// A script that runs `script` in this view.
+    pub fn enter(&self, script: &str) -> String {
+        let script = self.as_user(script);
+        match self.root_of {
+            Some(pid) => format!("(cd -P /proc/{pid}/root && {{ {script}\n}})"),
+            None => script,
+        }
+    }
+
+    pub fn as_user(&self, script: &str) -> String {
+        let Some(User { uid, gid, groups }) = &self.user else {
+            return script.to_owned();
+        };
+        let groups: Vec<String> = groups.iter().map(u32::to_string).collect();
+        format!(
+            "printf '%s\\n' \"$cg_library\" {} | cg_as {uid} {gid} '{}' sh",
+            quote(&format!("{{ {script}\n}} < /dev/null")),
+            groups.join(",")
+        )
+    }
+}

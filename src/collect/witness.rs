@@ -1,0 +1,117 @@
+//! Signs of when a service last loaded its config.
+
+use futures::future::join_all;
+use futures::join;
+
+use super::files::Seen;
+use super::service::Service;
+use super::{logs, process};
+use crate::model::{Event, EventKind, ServiceFacts, Time};
+
+/// The last time that anything the service reads may have changed.
+pub fn last_touch(facts: &ServiceFacts) -> Time {
+    let files = facts.files.iter().flat_map(|file| {
+        let own = file
+            .times
+            .map(|t| t.ctime)
+            .or(file.missing_since.filter(|_| !file.optional));
+        own.into_iter()
+            .chain(file.way.iter().map(|step| step.times.ctime))
+    });
+    let folders = facts.folders.iter().flat_map(|folder| {
+        (folder.way.iter().map(|step| step.times.ctime)).chain([folder.times.mtime])
+    });
+    files.chain(folders).max().unwrap_or_default()
+}
+
+pub async fn events(service: &Service<'_>) -> (Vec<Event>, Seen) {
+    let touched = last_touch(&service.facts);
+    let suspect = service
+        .facts
+        .readings
+        .iter()
+        .any(|reading| reading.differs());
+    // Logs are dear, and matter only for what changed in the time that they cover.
+    let since_boot = suspect || touched >= service.host.system.identity.booted_at;
+    let since_start = touched >= service.process.started;
+    let (child, pid_file, of_unit, own) = join!(
+        oldest_child(service),
+        pid_file(service),
+        async {
+            if since_boot {
+                logs::of_unit(service).await
+            } else {
+                Vec::new()
+            }
+        },
+        async {
+            if since_start {
+                logs::of_process(service).await
+            } else {
+                Vec::new()
+            }
+        },
+    );
+    let (pid_file, seen) = pid_file.unzip();
+    let mut events: Vec<Event> = child
+        .into_iter()
+        .chain(pid_file)
+        .chain(of_unit)
+        .chain(own)
+        .collect();
+    events.sort_by_key(|event| event.at);
+    (events, seen.into_iter().collect())
+}
+
+async fn oldest_child(service: &Service<'_>) -> Option<Event> {
+    let rule = service.probe.loaded.oldest_child.as_ref()?;
+    let system = &service.host.system;
+    let children: Vec<_> = system.children(service.process.pid).collect();
+    let titles = join_all(children.iter().map(|c| process::title(service.host, c.pid))).await;
+    let counts = |title: &String| {
+        !title.is_empty()
+            && rule.title.as_ref().is_none_or(|p| p.is_match(title))
+            && !rule.except.as_ref().is_some_and(|p| p.is_match(title))
+    };
+    let current = children
+        .iter()
+        .zip(&titles)
+        .filter(|(_, t)| t.as_ref().is_some_and(counts));
+    let (oldest, _) = current.min_by_key(|(child, _)| child.ticks)?;
+    Some(Event {
+        kind: EventKind::WorkerStarted,
+        at: system.started(oldest),
+        text: format!("the oldest worker (pid {}) started", oldest.pid),
+    })
+}
+
+async fn pid_file(service: &Service<'_>) -> Option<(Event, (String, Time))> {
+    let rule = service.probe.loaded.pid_file.as_ref()?;
+    let named = rule.setting.iter().flat_map(|key| service.config.all(key));
+    let paths: Vec<String> = (named.map(|placed| placed.setting.first().to_owned()))
+        .chain(rule.paths.iter().filter_map(|path| service.fill(path)))
+        .map(|path| service.absolute(&path))
+        .collect();
+    let own_pid = service.process.own_pid.to_string();
+    let look = async |path: &String| {
+        let found = service.fs.resolve(path).await;
+        let times = found.stat()?.times;
+        let text = service.fs.read(&found.real).await?;
+        (text.lines().next()?.trim() == own_pid).then(|| {
+            let event = Event {
+                kind: EventKind::Loaded,
+                at: times
+                    .birth
+                    .filter(|_| rule.recreated)
+                    .unwrap_or(times.mtime),
+                text: format!("it wrote {path}"),
+            };
+            (event, (found.real.clone(), times.ctime))
+        })
+    };
+    join_all(paths.iter().map(look))
+        .await
+        .into_iter()
+        .flatten()
+        .next()
+}
