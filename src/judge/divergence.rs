@@ -1,0 +1,245 @@
+//! How the process and the disk differ, by times, recorded digests and readings together.
+
+use super::compare::{self, Comparison, Judged};
+use super::loads::{Loads, SLACK};
+use super::service::Case;
+use super::suspects::{self, Suspect};
+use crate::model::{
+    ChangeKind, Difference, Reading, Remedy, Role, ServiceMemory, Snapshot, Time, Weight,
+};
+
+#[derive(Default)]
+pub struct Divergence<'a> {
+    pub changes: Vec<Judged>,
+    /// The readings that differ and count.
+    pub live: Vec<&'a Reading>,
+    /// Settings that differ by the recorded text.
+    pub recorded: Vec<Difference>,
+    /// Files with newer times and the same content.
+    pub touched: Vec<String>,
+}
+
+impl Divergence<'_> {
+    pub fn exists(&self) -> bool {
+        !self.changes.is_empty() || !self.live.is_empty()
+    }
+
+    fn has(&self, path: &str) -> bool {
+        self.changes.iter().any(|judged| judged.change.path == path)
+    }
+}
+
+impl<'a> Case<'a> {
+    /// Also sets the snapshots of `memory`.
+    pub fn divergence(
+        &self,
+        loads: &Loads<'_>,
+        suspects: &[Suspect],
+        memory: &mut ServiceMemory,
+    ) -> Divergence<'a> {
+        let own = self.own;
+        let comparison = Comparison {
+            facts: own,
+            texts: self.texts,
+            now: self.facts.now,
+        };
+        let at_load = self.known(loads.loaded, |prior| &prior.at_load);
+        let at_start = self.known(loads.started, |prior| &prior.at_start);
+        let (mut changes, mut touched) = comparison.changes(&at_load, suspects, Role::is_reloaded);
+        let (more, more_touched) =
+            comparison.changes(&at_start, suspects, |role| !role.is_reloaded());
+        changes.extend(more);
+        touched.extend(more_touched);
+        let mut found = Divergence {
+            changes,
+            touched,
+            ..Divergence::default()
+        };
+        self.clear_by_process(&mut found);
+        self.carry_over(loads, &at_load, &mut found);
+        self.add_unit_not_reloaded(loads, &at_start, &mut found);
+        self.add_readings(loads, suspects, &mut found);
+        found.recorded = compare::settings(&found.changes, self.probe.dialect);
+
+        // A reload leaves some settings as they were at the start.
+        let since_start = suspects::after(own, |_| loads.started + SLACK);
+        let (older, _) = comparison.changes(&at_start, &since_start, Role::is_reloaded);
+        let pending = |d: &Difference| self.probe.apply.needs_restart.matches(&d.key);
+        for mut judged in older.iter().cloned() {
+            let settings = compare::settings(std::slice::from_ref(&judged), self.probe.dialect);
+            if settings.iter().any(pending) && !found.has(&judged.change.path) {
+                found.recorded.extend(settings.into_iter().filter(pending));
+                judged.role = Role::Startup;
+                found.changes.push(judged);
+            }
+        }
+
+        // A live difference that no change explains means that a witness lied.
+        let unloaded =
+            |judged: &Judged| judged.role.is_reloaded() && judged.change.at > loads.loaded;
+        let lied =
+            found.live.iter().any(|r| r.needs.is_none()) && !found.changes.iter().any(unloaded);
+        if !lied {
+            let settled = !found.changes.iter().any(|judged| judged.role.is_reloaded());
+            memory.at_load = compare::snapshot(&at_load, own, suspects, Role::is_reloaded, settled);
+            let settled = !found.exists() && older.is_empty();
+            let since_start: Vec<Suspect> = since_start
+                .into_iter()
+                .chain(found.changes.iter().map(suspect_of))
+                .collect();
+            memory.at_start = compare::snapshot(&at_start, own, &since_start, |_| true, settled);
+        }
+        found
+    }
+
+    /// An environment file is no change while the process has exactly the variables on disk.
+    fn clear_by_process(&self, found: &mut Divergence<'_>) {
+        let whole = || {
+            self.own
+                .readings
+                .iter()
+                .filter(|r| r.weight == Weight::Whole)
+        };
+        if whole().any(Reading::differs) {
+            return;
+        }
+        let covered = |judged: &mut Judged| {
+            judged.role == Role::Environment
+                && whole().any(|reading| reading.source.as_ref() == Some(&judged.change.path))
+        };
+        let cleared = found.changes.extract_if(.., covered);
+        found
+            .touched
+            .extend(cleared.map(|judged| judged.change.path));
+    }
+
+    /// A folder forgets a removal at its next change, but an earlier scan may have seen it.
+    fn carry_over(&self, loads: &Loads<'_>, at_load: &Snapshot, found: &mut Divergence<'_>) {
+        let prior = self
+            .prior
+            .filter(|prior| loads.loaded <= prior.seen_at && !at_load.complete);
+        let exists = |path: &str| {
+            self.own
+                .files
+                .iter()
+                .any(|f| f.path == path && f.times.is_some())
+        };
+        for change in prior.iter().flat_map(|prior| &prior.changes) {
+            let folder = self
+                .own
+                .folders
+                .iter()
+                .find(|f| change.path.starts_with(&f.path));
+            let removed = change.kind == ChangeKind::Removed && !exists(&change.path);
+            if let Some(folder) = folder.filter(|_| removed && !found.has(&change.path)) {
+                found.changes.push(Judged {
+                    change: change.clone(),
+                    role: folder.role,
+                    proven: false,
+                    texts: None,
+                });
+            }
+        }
+    }
+
+    /// Unit files from before the start that systemd had not read, so that the process got the old.
+    fn add_unit_not_reloaded(
+        &self,
+        loads: &Loads<'_>,
+        at_start: &Snapshot,
+        found: &mut Divergence<'_>,
+    ) {
+        let Some(unit) = self.own.unit.as_ref().filter(|_| !at_start.complete) else {
+            return;
+        };
+        let earlier = suspects::after(self.own, |_| self.facts.system.booted_at).into_iter();
+        let earlier = earlier
+            .filter(|s| s.role == Role::Unit && !s.doubtful && s.at <= loads.started + SLACK);
+        let differs = |path: &String| {
+            self.own
+                .readings
+                .iter()
+                .any(|r| r.differs() && r.source.as_ref() == Some(path))
+        };
+        for suspect in earlier {
+            let mut reloads = loads
+                .daemon_reloads()
+                .filter(|at| *at + SLACK >= suspect.at);
+            let next_reload = reloads.next();
+            if next_reload.is_some_and(|at| at <= loads.started + SLACK) {
+                continue;
+            }
+            // systemd reads a unit afresh when it has forgotten it, and then forgets its stop too.
+            let remembered = loads.run_at(suspect.at).is_some() && unit.stopped_at.is_some() && {
+                let after = loads.runs.iter().filter(|run| run.start > suspect.at);
+                after.count() == 1
+            };
+            // Only the last of several changes is sure to be what systemd complains of.
+            let last = !found.changes.iter().any(|judged| judged.role == Role::Unit);
+            let complains = unit.needs_daemon_reload && last && !suspect.ctime_only;
+            let hushed = next_reload.is_some() && differs(&suspect.path);
+            let cleared = self.prior.is_some_and(|prior| {
+                let now = self
+                    .own
+                    .files
+                    .iter()
+                    .find(|f| f.path == suspect.path)
+                    .and_then(|f| f.content.as_ref());
+                let then = prior.at_start.files.get(&suspect.path);
+                now.zip(then)
+                    .is_some_and(|(now, then)| compare::same(now, then))
+            });
+            if (remembered || complains || hushed) && !cleared && !found.has(&suspect.path) {
+                found.changes.push(Judged::by_time(&suspect, self.own));
+            }
+        }
+    }
+
+    fn add_readings(&self, loads: &Loads<'_>, suspects: &[Suspect], found: &mut Divergence<'a>) {
+        let own = self.own;
+        let differing = || own.readings.iter().filter(|reading| reading.differs());
+        let reloaded_since = loads.daemon_reloads().any(|at| at > loads.started);
+        let absent = suspects.iter().filter(|s| match s.role {
+            Role::Environment => s.doubtful,
+            Role::Unit => s.doubtful && reloaded_since,
+            _ => false,
+        });
+        let suspected = found
+            .changes
+            .iter()
+            .any(|judged| !judged.role.is_reloaded())
+            || differing().any(|r| r.weight == Weight::Proof && r.needs == Some(Remedy::Restart));
+        // A process that is plainly what systemd started, and has more than the disk gives it.
+        let lost =
+            !suspected && differing().any(|r| r.weight == Weight::Whole || r.key == "command line");
+        let absent: Vec<&Suspect> = absent.filter(|_| lost).collect();
+        let counts = |r: &&Reading| r.weight == Weight::Proof || suspected || !absent.is_empty();
+        found.live = differing().filter(counts).collect();
+        found
+            .changes
+            .extend(absent.iter().map(|suspect| Judged::by_time(suspect, own)));
+
+        // Name the file behind a difference that no time accounts for.
+        if found.changes.is_empty() {
+            let sourced =
+                |path: &String| found.live.iter().any(|r| r.source.as_ref() == Some(path));
+            let ever = suspects::after(own, |_| Time::default());
+            let named = ever
+                .iter()
+                .filter(|s| sourced(&s.path) && s.at >= self.facts.system.booted_at);
+            found.changes = named.map(|suspect| Judged::by_time(suspect, own)).collect();
+        }
+    }
+}
+
+fn suspect_of(judged: &Judged) -> Suspect {
+    Suspect {
+        path: judged.change.path.clone(),
+        role: judged.role,
+        kind: judged.change.kind,
+        at: judged.change.at,
+        ctime_only: judged.change.ctime_only,
+        by_folder: false,
+        doubtful: false,
+    }
+}

@@ -1,0 +1,171 @@
+//! A finding's evidence in plain sentences, and the runbook's three numbers.
+
+use std::collections::BTreeMap;
+
+use super::compare::Judged;
+use super::divergence::Divergence;
+use super::loads::Loads;
+use super::service::Case;
+use crate::model::{ChangeKind, Evidence, Finding, Role, Runbook, Time, Verdict, span_text};
+
+const MAX_LISTED: usize = 20;
+
+pub fn write(case: &Case<'_>, loads: &Loads<'_>, found: &Divergence<'_>, finding: &mut Finding) {
+    let own = case.own;
+    let pid = finding.pid.unwrap_or_default();
+    let mut timeline = vec![(loads.started, format!("the process (pid {pid}) started"))];
+    if let Some(witness) = loads.witness {
+        timeline.push((
+            loads.loaded,
+            format!("it last loaded its config: {}", witness.text),
+        ));
+    }
+    if let Some(worker) = loads.respawn {
+        timeline.push((
+            worker.at,
+            format!(
+                "{}, in place of one that died, which loads nothing",
+                worker.text
+            ),
+        ));
+    }
+    let changes = found.changes.iter().take(MAX_LISTED);
+    timeline.extend(changes.map(|judged| (judged.change.at, change(judged, loads))));
+    let refusal = finding
+        .window
+        .as_ref()
+        .and_then(|window| loads.refusal_after(window.start));
+    timeline.extend(refusal.map(|event| {
+        (
+            event.at,
+            format!("the new config was refused: {}", event.text),
+        )
+    }));
+    timeline.sort_by_key(|(at, _)| *at);
+
+    let mut facts = Vec::new();
+    if found.changes.len() > MAX_LISTED {
+        facts.push(format!(
+            "{} more files changed",
+            found.changes.len() - MAX_LISTED
+        ));
+    }
+    facts.extend(
+        finding
+            .differences
+            .iter()
+            .take(MAX_LISTED)
+            .map(ToString::to_string),
+    );
+    let touched = found.touched.iter().take(MAX_LISTED);
+    facts.extend(touched.map(|path| format!("{path} is newer, but says what was loaded")));
+    if finding.verdict == Verdict::InSync && found.touched.is_empty() {
+        let files = own.files.iter().filter(|file| file.times.is_some()).count();
+        facts.push(format!(
+            "none of its files ({files}) has changed since it read them"
+        ));
+    }
+    let mut agreed: BTreeMap<&str, usize> = BTreeMap::new();
+    for reading in own.readings.iter().filter(|reading| !reading.differs()) {
+        *agreed.entry(&reading.check).or_default() += 1;
+    }
+    let agreed: Vec<String> = agreed
+        .iter()
+        .map(|(check, n)| format!("{check} ({n})"))
+        .collect();
+    if !agreed.is_empty() {
+        facts.push(format!(
+            "live values that agree with the disk: {}",
+            agreed.join(", ")
+        ));
+    }
+    if let Some(dump) = own
+        .dump
+        .as_ref()
+        .filter(|dump| dump.accepted == Some(false))
+    {
+        let text = format!(
+            "`{}` rejects the config on disk: {}",
+            dump.command, dump.detail
+        );
+        match finding.verdict {
+            Verdict::Stale => facts.push(text),
+            _ => finding.warnings.push(text),
+        }
+    }
+    if let Some(socket) = own.unit.as_ref().and_then(|unit| unit.socket.as_ref()) {
+        facts.push(format!(
+            "{socket} holds its listening sockets, so the config does not choose them"
+        ));
+    }
+    facts.extend(own.notes.iter().cloned());
+
+    let dated = timeline
+        .into_iter()
+        .map(|(at, text)| Evidence { text, at: Some(at) });
+    finding.evidence = dated
+        .chain(facts.into_iter().map(|text| Evidence { text, at: None }))
+        .collect();
+    finding.runbook = Some(runbook(case, loads.started));
+}
+
+fn change(judged: &Judged, loads: &Loads<'_>) -> String {
+    let (change, read) = (&judged.change, loads.read_at(judged.role));
+    let what = match (change.kind, judged.proven) {
+        (ChangeKind::Modified, _) => format!("{} changed", change.path),
+        (ChangeKind::Added, _) => format!("{} was added", change.path),
+        (ChangeKind::Removed, true) => format!("{} was removed", change.path),
+        (ChangeKind::Removed, false) => {
+            format!("a file seems to have been removed at {}", change.path)
+        }
+        (ChangeKind::Replaced, _) => format!(
+            "a link or folder on the way to {} was replaced",
+            change.path
+        ),
+    };
+    let load = if judged.role.is_reloaded() {
+        "the last load"
+    } else {
+        "the process started"
+    };
+    let when = match (change.at > read, judged.role) {
+        (true, _) => format!(" {} after {load}", span_text(change.at - read)),
+        (false, Role::Unit) => ", and the process was started without a daemon-reload".to_owned(),
+        (false, _) => ", and the load that followed did not take it up".to_owned(),
+    };
+    let sure = match (judged.proven, change.ctime_only) {
+        (true, _) => "; an earlier scan recorded other content as loaded",
+        (false, true) => "; only its ctime moved, so it may be just a chmod",
+        (false, false) => "",
+    };
+    format!("{what}{when}{sure}")
+}
+
+fn runbook(case: &Case<'_>, started: Time) -> Runbook {
+    let own = case.own;
+    let files = own
+        .files
+        .iter()
+        .filter_map(|file| Some((file.times?.mtime, &file.path)));
+    let (config_mtime, path) = files.max().unzip();
+    Runbook {
+        config_mtime,
+        config_path: path.cloned(),
+        service_start: own
+            .unit
+            .as_ref()
+            .and_then(|unit| unit.started_at)
+            .or(Some(started)),
+        dump: own.dump.as_ref().map(|dump| match dump.accepted {
+            Some(true) => format!(
+                "`{}` accepts the config on disk ({})",
+                dump.command, dump.detail
+            ),
+            Some(false) => format!(
+                "`{}` rejects the config on disk: {}",
+                dump.command, dump.detail
+            ),
+            None => format!("`{}` was not run: {}", dump.command, dump.detail),
+        }),
+    }
+}

@@ -1,0 +1,146 @@
+//! Weighs the witnesses: when did the process load its config, and when did it refuse to?
+
+use chrono::TimeDelta;
+
+use crate::model::{Event, EventKind, Role, ServiceFacts, Time};
+use crate::probe::Probe;
+
+/// A process's start is known to about 10 ms, so a change this soon after a load counts as loaded.
+pub const SLACK: TimeDelta = TimeDelta::milliseconds(20);
+/// Logs may have only whole seconds.
+const LOG_STEP: TimeDelta = TimeDelta::milliseconds(999);
+
+/// One life of the service in this boot.
+#[derive(Debug, Clone)]
+pub struct Run {
+    pub start: Time,
+    /// The reloads known to have worked, in order.
+    pub reloads: Vec<Time>,
+    pub stop: Option<Time>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Loads<'a> {
+    pub started: Time,
+    /// The last successful load.
+    pub loaded: Time,
+    /// What shows that load, unless it is the start.
+    pub witness: Option<&'a Event>,
+    /// The worker whose start shows no load, since it replaced one that died.
+    pub respawn: Option<&'a Event>,
+    /// Oldest first. The last is the present one.
+    pub runs: Vec<Run>,
+    events: &'a [Event],
+}
+
+fn is_refusal(event: &Event) -> bool {
+    use EventKind::{Refused, RefusedUntilRestart, ReloadFailed};
+    matches!(event.kind, Refused | RefusedUntilRestart | ReloadFailed)
+}
+
+impl<'a> Loads<'a> {
+    pub fn weigh(facts: &'a ServiceFacts, probe: &Probe, started: Time) -> Self {
+        let events = &facts.events[..];
+        let of = |kind: EventKind| events.iter().filter(move |event| event.kind == kind);
+        let replaces_one = |worker: &Event| {
+            let span = worker.at - TimeDelta::seconds(2)..=worker.at + SLACK;
+            of(EventKind::WorkerDied).any(|died| span.contains(&died.at))
+        };
+        let (respawns, workers): (Vec<_>, Vec<_>) =
+            of(EventKind::WorkerStarted).partition(|worker| replaces_one(worker));
+        // nginx tries a taken port for some seconds before it gives up.
+        let refused = |sent: &Event| {
+            let span = sent.at - LOG_STEP..=sent.at + TimeDelta::seconds(3);
+            let logged =
+                |event: &&Event| is_refusal(event) && event.kind != EventKind::ReloadFailed;
+            events
+                .iter()
+                .filter(logged)
+                .any(|event| span.contains(&event.at))
+        };
+        let trusted = probe.loaded.unit_reload && probe.apply.reload != Some(false);
+        let sent: Vec<&Event> = of(EventKind::ReloadSent)
+            .filter(|s| trusted && !refused(s))
+            .collect();
+        let direct: Vec<&Event> = of(EventKind::Loaded).chain(workers).collect();
+        let latest = |among: &[&'a Event]| {
+            among
+                .iter()
+                .copied()
+                .filter(|e| e.at >= started - SLACK)
+                .max_by_key(|e| e.at)
+        };
+        let witness = latest(&direct).or(latest(&sent));
+        let loaded = witness.map_or(started, |event| event.at.max(started));
+
+        let mut reloads: Vec<Time> = sent.iter().chain(&direct).map(|event| event.at).collect();
+        reloads.sort();
+        let between = |from: Time, to: Time| -> Vec<Time> {
+            reloads
+                .iter()
+                .copied()
+                .filter(|at| *at > from && *at <= to)
+                .collect()
+        };
+        let mut runs = Vec::new();
+        let starts: Vec<Time> = of(EventKind::Started).map(|event| event.at).collect();
+        for (n, &start) in starts.iter().enumerate() {
+            let next = starts.get(n + 1).map_or(started, |&next| next.min(started));
+            let mut stops = of(EventKind::Stopped).map(|event| event.at);
+            if let Some(stop) = stops.find(|at| *at >= start && *at <= next + SLACK) {
+                let reloads = between(start, stop);
+                runs.push(Run {
+                    start,
+                    reloads,
+                    stop: Some(stop),
+                });
+            }
+        }
+        runs.push(Run {
+            start: started,
+            reloads: between(started, loaded),
+            stop: None,
+        });
+        Self {
+            started,
+            loaded,
+            witness,
+            respawn: respawns.first().copied(),
+            runs,
+            events,
+        }
+    }
+
+    /// When the process last read a file of this role.
+    pub fn read_at(&self, role: Role) -> Time {
+        if role.is_reloaded() {
+            self.loaded
+        } else {
+            self.started
+        }
+    }
+
+    /// The last refusal that came after both the last load and `change`.
+    pub fn refusal_after(&self, change: Time) -> Option<&'a Event> {
+        let after = self.loaded.max(change);
+        let refusals = self.events.iter().filter(|event| is_refusal(event));
+        let whole_second = |event: &Event| event.at.millis() % 1000 == 0;
+        let late =
+            refusals.filter(|e| e.at > after || (whole_second(e) && e.at + LOG_STEP > after));
+        late.max_by_key(|event| (event.kind == EventKind::RefusedUntilRestart, event.at))
+    }
+
+    /// The run that was going at a moment.
+    pub fn run_at(&self, at: Time) -> Option<&Run> {
+        let covers = |run: &&Run| run.start + SLACK < at && run.stop.is_none_or(|stop| at <= stop);
+        self.runs.iter().find(covers)
+    }
+
+    pub fn daemon_reloads(&self) -> impl Iterator<Item = Time> {
+        let reloads = self
+            .events
+            .iter()
+            .filter(|e| e.kind == EventKind::DaemonReload);
+        reloads.map(|event| event.at)
+    }
+}

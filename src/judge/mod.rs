@@ -1,0 +1,115 @@
+//! Turns facts and the last known state into findings. It does no I/O and reads no clock.
+
+mod compare;
+mod divergence;
+mod evidence;
+mod loads;
+mod remedy;
+mod security;
+mod service;
+mod suspects;
+mod windows;
+
+use std::collections::BTreeMap;
+
+use crate::model::{Facts, Finding, Gap, HostMemory, HostReport, Status, Verdict};
+use crate::probe::Catalog;
+
+/// The host's report, and what the next scan should know. Memory of services that could not be
+/// judged is passed on as it was.
+pub fn judge(
+    host: &str,
+    groups: &[String],
+    facts: &Facts,
+    catalog: &Catalog,
+    prior: &HostMemory,
+) -> (HostReport, HostMemory) {
+    let mut memory = HostMemory {
+        key_id: facts.key_id.clone(),
+        services: prior.services.clone(),
+        texts: BTreeMap::new(),
+    };
+    if prior.key_id != facts.key_id {
+        for service in &mut memory.services {
+            (service.at_start, service.at_load) = Default::default();
+        }
+    }
+    let mut findings = Vec::new();
+    for own in &facts.services {
+        let Some(file) = catalog.get(&own.probe) else {
+            continue;
+        };
+        let same =
+            |m: &crate::model::ServiceMemory| m.probe == own.probe && m.instance == own.instance;
+        let at = memory.services.iter().position(same);
+        let case = service::Case {
+            host,
+            facts,
+            own,
+            probe: &file.probe,
+            prior: at.map(|at| &memory.services[at]),
+            texts: &prior.texts,
+        };
+        let (finding, next) = case.judge();
+        findings.push(finding);
+        match (at, next) {
+            (Some(at), Some(next)) => memory.services[at] = next,
+            (None, next) => memory.services.extend(next),
+            (Some(_), None) => {}
+        }
+    }
+    memory.texts = texts(&memory, facts, prior);
+
+    let mut gaps = facts.gaps.clone();
+    let unrecorded = catalog
+        .probes()
+        .filter(|probe| !facts.probes.contains(&probe.name));
+    gaps.extend(unrecorded.map(|probe| {
+        Gap::new(
+            format!("the recording lacks the probe {}", probe.name),
+            "record again",
+        )
+    }));
+    let report = HostReport {
+        host: host.to_owned(),
+        groups: groups.to_vec(),
+        status: status(&findings, &gaps),
+        scanned_at: facts.now,
+        clock_offset_ms: Some(facts.clock_offset_ms),
+        system: Some(facts.system.clone()),
+        error: None,
+        gaps,
+        services: findings,
+        notes: facts.notes.clone(),
+    };
+    (report, memory)
+}
+
+fn status(findings: &[Finding], gaps: &[Gap]) -> Status {
+    let any = |verdict: Verdict| findings.iter().any(|f| f.verdict == verdict);
+    if findings.iter().any(|finding| finding.failed) {
+        Status::Failed
+    } else if any(Verdict::Stale) {
+        Status::Stale
+    } else if any(Verdict::Unknown) || !gaps.is_empty() {
+        Status::Unknown
+    } else {
+        Status::InSync
+    }
+}
+
+/// The text of every file in the snapshots.
+fn texts(memory: &HostMemory, facts: &Facts, prior: &HostMemory) -> BTreeMap<String, String> {
+    let files = facts.services.iter().flat_map(|service| &service.files);
+    let fresh =
+        files.filter_map(|file| Some((&file.content.as_ref()?.digest, file.text.as_ref()?)));
+    let known: BTreeMap<&String, &String> = prior.texts.iter().chain(fresh).collect();
+    let snapshots = memory
+        .services
+        .iter()
+        .flat_map(|s| [&s.at_start, &s.at_load]);
+    let digests = snapshots.flat_map(|snapshot| snapshot.files.values().map(|c| &c.digest));
+    digests
+        .filter_map(|d| Some((d.clone(), known.get(d)?.to_string())))
+        .collect()
+}

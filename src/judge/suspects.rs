@@ -1,0 +1,143 @@
+//! What the file times alone say: each moment at which something that the service reads changed.
+
+use chrono::TimeDelta;
+
+use crate::model::{ChangeKind, Entry, FileFacts, FolderFacts, Role, ServiceFacts, Step, Time};
+use crate::probe::{file_glob, name_matches};
+
+/// Two times this close come from one operation.
+const TOGETHER: TimeDelta = TimeDelta::milliseconds(50);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Suspect {
+    pub path: String,
+    pub role: Role,
+    pub kind: ChangeKind,
+    pub at: Time,
+    pub ctime_only: bool,
+    /// It comes from a folder's times, not from a file that the config names.
+    pub by_folder: bool,
+    /// An optional file is absent, which it may always have been.
+    pub doubtful: bool,
+}
+
+fn together(a: Time, b: Time) -> bool {
+    (a - b).abs() <= TOGETHER
+}
+
+/// The changes after `since(role)`, one for each path.
+pub fn after(facts: &ServiceFacts, since: impl Fn(Role) -> Time) -> Vec<Suspect> {
+    let files = facts
+        .files
+        .iter()
+        .filter_map(|file| of_file(file, since(file.role)));
+    let mut suspects: Vec<Suspect> = files.collect();
+    for folder in &facts.folders {
+        for suspect in of_folder(folder, since(folder.role)) {
+            // An editor's swap file comes and goes beside the file that it changes.
+            let below = |other: &Suspect| {
+                !other.doubtful
+                    && other
+                        .path
+                        .strip_prefix(&suspect.path)
+                        .is_some_and(|r| r.starts_with('/'))
+            };
+            if !suspects
+                .iter()
+                .any(|other| other.path == suspect.path || below(other))
+            {
+                suspects.push(suspect);
+            }
+        }
+    }
+    suspects
+}
+
+/// When a link was made, or a folder was moved into its place.
+fn swapped(step: &Step) -> Option<Time> {
+    let at = step.times.ctime;
+    // A rename moves the parent's mtime. overlayfs moves only the folder's ctime, when it first
+    // copies the folder or one of its entries.
+    let births = [step.times.birth, step.newest_birth];
+    let copied = births.iter().flatten().any(|&birth| together(birth, at));
+    let moved = step.parent_mtime + TOGETHER >= at && !copied;
+    (step.is_link || moved).then_some(at)
+}
+
+fn last_swap(way: &[Step], since: Time) -> Option<Time> {
+    way.iter()
+        .filter_map(swapped)
+        .filter(|at| *at > since)
+        .max()
+}
+
+fn of_file(file: &FileFacts, since: Time) -> Option<Suspect> {
+    let (kind, at, ctime_only) = match (file.times, last_swap(&file.way, since)) {
+        // Before the swap the path led elsewhere, so this file's own times say nothing.
+        (Some(_), Some(at)) => (ChangeKind::Replaced, at, false),
+        (Some(times), None) => (ChangeKind::Modified, times.ctime, times.mtime <= since),
+        (None, swap) => (ChangeKind::Removed, swap.or(file.missing_since)?, false),
+    };
+    (at > since).then(|| Suspect {
+        path: file.path.clone(),
+        role: file.role,
+        kind,
+        at,
+        ctime_only,
+        by_folder: false,
+        doubtful: file.times.is_none() && file.optional,
+    })
+}
+
+/// Files that the folder's pattern no longer finds.
+fn of_folder(folder: &FolderFacts, since: Time) -> Vec<Suspect> {
+    let suspect = |path: String, kind: ChangeKind, at: Time| Suspect {
+        path,
+        role: folder.role,
+        kind,
+        at,
+        ctime_only: false,
+        by_folder: true,
+        doubtful: false,
+    };
+    if let Some(at) = last_swap(&folder.way, since) {
+        return vec![suspect(folder.path.clone(), ChangeKind::Replaced, at)];
+    }
+    let changed = folder.times.mtime;
+    if changed <= since {
+        return Vec::new();
+    }
+    let pattern = file_glob(&folder.pattern);
+    let exists = |name: &str| folder.entries.iter().any(|entry| entry.name == name);
+    // Older than the load by birth or, where a rename copies it as on overlayfs, by mtime.
+    let was_there = |e: &Entry| e.times.birth.is_some_and(|b| b <= since) || e.times.mtime <= since;
+    let moved =
+        |e: &&Entry| e.times.ctime > since && e.times.ctime <= changed + TOGETHER && was_there(e);
+    let disabled = |entry: &Entry| {
+        let name = entry.name.as_str();
+        let cuts = name
+            .rmatch_indices(['.', '~', '-', '_'])
+            .map(|(at, _)| &name[..at]);
+        let mut earlier = cuts.chain([name.trim_start_matches('.')]);
+        let was = earlier.find(|was| name_matches(&pattern, was))?;
+        let path = format!("{}/{was}", folder.path.trim_end_matches('/'));
+        (!exists(was)).then(|| suspect(path, ChangeKind::Removed, entry.times.ctime))
+    };
+    let others = folder
+        .entries
+        .iter()
+        .filter(|e| !name_matches(&pattern, &e.name));
+    let renamed: Vec<Suspect> = others.filter(moved).filter_map(disabled).collect();
+    // The folder's last change is accounted for if an entry came to be at that moment.
+    let accounts = |entry: &Entry| {
+        let times = entry.times;
+        let born = times.birth.unwrap_or(times.mtime);
+        let is_copy = exists(entry.name.rsplit_once('.').map_or("", |(stem, _)| stem));
+        let fresh = name_matches(&pattern, &entry.name) || !was_there(entry) || is_copy;
+        fresh && (together(born, changed) || together(times.ctime, changed))
+    };
+    if renamed.is_empty() && !folder.entries.iter().any(accounts) {
+        return vec![suspect(folder.path.clone(), ChangeKind::Removed, changed)];
+    }
+    renamed
+}

@@ -1,0 +1,218 @@
+//! The bounds of a service's windows, open and closed.
+
+use std::collections::BTreeMap;
+
+use chrono::TimeDelta;
+use sha2::{Digest, Sha256};
+
+use super::compare::{Judged, same};
+use super::loads::{Loads, SLACK};
+use super::service::Case;
+use super::suspects;
+use crate::model::{Ending, Reading, Role, Time, Window};
+
+/// How many closed windows the memory carries, so that later scans can list them.
+const KEPT: usize = 20;
+/// A stop that a start follows this soon is a restart.
+const RESTART: TimeDelta = TimeDelta::seconds(60);
+
+pub fn new(case: &Case<'_>, earliest_start: Time, start: Time, paths: Vec<String>) -> Window {
+    let machine = case.facts.system.machine.as_deref().unwrap_or_default();
+    let name = format!(
+        "{}\0{machine}\0{}\0{}\0{start}",
+        case.host, case.own.probe, case.own.instance
+    );
+    Window {
+        id: hex::encode(&Sha256::digest(name)[..8]),
+        earliest_start: earliest_start.min(start),
+        start,
+        earliest_end: None,
+        end: None,
+        ended_by: None,
+        paths,
+    }
+}
+
+/// The window that is open now. `live` are the readings that differ.
+pub fn open(case: &Case<'_>, loads: &Loads<'_>, changes: &[Judged], live: &[&Reading]) -> Window {
+    let booted = case.facts.system.booted_at;
+    // A change from before the last load, which that load did not take up.
+    let survived = |at: Time| match loads.run_at(at) {
+        Some(run) => (run.start, at),
+        None => (at.max(booted).min(loads.started), loads.started),
+    };
+    let mut bounds: Vec<(Time, Time)> = (changes.iter())
+        .map(
+            |judged| match (loads.read_at(judged.role), judged.change.at) {
+                (read, at) if at > read => (read, at),
+                (_, at) => survived(at),
+            },
+        )
+        .collect();
+    if bounds.is_empty() {
+        let sourced = |path: &String| live.iter().any(|r| r.source.as_ref() == Some(path));
+        let all = suspects::after(case.own, |_| loads.started + SLACK);
+        let own = all.iter().filter(|s| sourced(&s.path)).map(|s| s.at).max();
+        let any = all.iter().filter(|s| !s.doubtful).map(|s| s.at).max();
+        bounds.push((loads.started, own.or(any).unwrap_or(case.facts.now)));
+    }
+    let earliest = bounds
+        .iter()
+        .map(|(earliest, _)| *earliest)
+        .min()
+        .unwrap_or(loads.started);
+    let start = bounds
+        .iter()
+        .map(|(_, start)| *start)
+        .min()
+        .unwrap_or(case.facts.now);
+    let paths = changes
+        .iter()
+        .map(|judged| judged.change.path.clone())
+        .collect();
+    let mut window = new(case, earliest, start.min(case.facts.until), paths);
+    match case.prior.map(|prior| (prior.seen_at, &prior.window)) {
+        Some((seen, Some(old))) if earliest <= seen => {
+            window.id = old.id.clone();
+            window.start = window.start.min(old.start);
+            window.earliest_start = old.earliest_start.min(window.start);
+        }
+        Some((seen, None)) if seen <= window.start => window.earliest_start = earliest.max(seen),
+        _ => {}
+    }
+    window
+}
+
+fn close(mut window: Window, earliest_end: Time, end: Time, ending: Ending) -> Window {
+    let end = end.max(window.start);
+    window.earliest_end = Some(earliest_end.clamp(window.start, end));
+    window.end = Some(end);
+    window.ended_by = Some(ending);
+    window
+}
+
+/// The first load or stop at or after `at` that takes up a file of this role.
+fn next_load(loads: &Loads<'_>, at: Time, reloadable: bool) -> Option<(Time, Ending)> {
+    let run = loads.run_at(at)?;
+    let reload = run
+        .reloads
+        .iter()
+        .find(|&&load| reloadable && load + SLACK >= at);
+    let stop = run.stop.map(|stop| {
+        let restarted = loads
+            .runs
+            .iter()
+            .any(|next| next.start > run.start && next.start <= stop + RESTART);
+        (
+            stop,
+            if restarted {
+                Ending::Restart
+            } else {
+                Ending::Stop
+            },
+        )
+    });
+    reload.map(|&load| (load, Ending::Reload)).or(stop)
+}
+
+/// Every closed window: those that earlier scans knew, the one that they left open if it has
+/// ended, and those that the file times show to have opened and closed since.
+pub fn closed(case: &Case<'_>, loads: &Loads<'_>, open: Option<&Window>) -> Vec<Window> {
+    let seen = case.prior.map_or(Time::default(), |prior| prior.seen_at);
+    let mut closed = case.prior.map_or(Vec::new(), |prior| prior.closed.clone());
+    let mut accounted = seen;
+    let left_open = case.prior.and_then(|prior| prior.window.as_ref());
+    if let Some(old) = left_open.filter(|old| open.is_none_or(|open| open.id != old.id)) {
+        let role = |path: &String| {
+            case.own
+                .files
+                .iter()
+                .find(|f| f.path == *path)
+                .map(|f| f.role)
+        };
+        let reloadable = old.paths.iter().filter_map(role).all(Role::is_reloaded);
+        let restart = (loads.started > seen).then_some((loads.started, Ending::Restart));
+        let load = next_load(loads, seen, reloadable)
+            .filter(|(at, _)| *at > seen)
+            .or(restart);
+        let (end, ending) = load.unwrap_or_else(|| {
+            let put_back = suspects::after(case.own, |_| seen)
+                .into_iter()
+                .map(|s| s.at)
+                .max();
+            (put_back.unwrap_or(case.facts.now), Ending::Revert)
+        });
+        closed.push(close(old.clone(), seen, end, ending));
+        accounted = end;
+    }
+
+    let first = loads.runs.first().map_or(loads.started, |run| run.start);
+    let untouched = |path: &String| {
+        let now = case
+            .own
+            .files
+            .iter()
+            .find(|f| f.path == *path)
+            .and_then(|f| f.content.as_ref());
+        let snapshots = case
+            .prior
+            .iter()
+            .flat_map(|prior| [&prior.at_load, &prior.at_start]);
+        let then = snapshots
+            .filter_map(|snapshot| snapshot.files.get(path))
+            .next();
+        now.zip(then).is_some_and(|(now, then)| same(now, then))
+    };
+    let mut by_end: BTreeMap<(Time, Ending), Vec<suspects::Suspect>> = BTreeMap::new();
+    for suspect in suspects::after(case.own, |_| first.max(accounted) + SLACK) {
+        let end = next_load(loads, suspect.at, suspect.role.is_reloaded());
+        // What the open window covers has not ended, whatever was loaded meanwhile.
+        let end =
+            end.filter(|(end, _)| open.is_none_or(|open| *end <= open.earliest_start + SLACK));
+        if let Some(end) = end.filter(|_| !suspect.doubtful && !untouched(&suspect.path)) {
+            by_end.entry(end).or_default().push(suspect);
+        }
+    }
+    for ((end, ending), suspects) in by_end {
+        let times = || suspects.iter().map(|suspect| suspect.at);
+        let (start, last) = (times().min().unwrap_or(end), times().max().unwrap_or(end));
+        let Some(run) = loads.run_at(start) else {
+            continue;
+        };
+        let reloadable = suspects.iter().all(|suspect| suspect.role.is_reloaded());
+        let earlier = run
+            .reloads
+            .iter()
+            .copied()
+            .filter(|load| reloadable && *load + SLACK < start);
+        let earliest = earlier.max().unwrap_or(run.start).max(accounted);
+        // A reload by signal leaves no trace once a later load has followed it.
+        let unseen = reloadable && case.can_reload();
+        let paths = suspects
+            .iter()
+            .map(|suspect| suspect.path.clone())
+            .collect();
+        let window = new(case, earliest, start, paths);
+        closed.push(close(window, if unseen { last } else { end }, end, ending));
+    }
+    closed.drain(..closed.len().saturating_sub(KEPT));
+    closed
+}
+
+/// The closed windows of a service that no longer runs.
+pub fn after_stop(case: &Case<'_>) -> Vec<Window> {
+    let Some(prior) = case.prior else {
+        return Vec::new();
+    };
+    let stopped = case.own.unit.as_ref().and_then(|unit| unit.stopped_at);
+    // systemd prints whole seconds.
+    let end = stopped
+        .map(|at| at + TimeDelta::seconds(1))
+        .filter(|at| *at > prior.seen_at);
+    let end = end.unwrap_or(case.facts.now).min(case.facts.now);
+    let ended = prior
+        .window
+        .iter()
+        .map(|old| close(old.clone(), prior.seen_at, end, Ending::Stop));
+    prior.closed.iter().cloned().chain(ended).collect()
+}
