@@ -6,14 +6,18 @@
 
 pub mod app;
 pub mod cli;
+pub mod collect;
 pub mod error;
 pub mod history;
 pub mod inventory;
+pub mod judge;
 pub mod model;
 pub mod notify;
 pub mod policy;
+pub mod probe;
 pub mod report;
 pub mod settings;
+pub mod sweep;
 pub mod text;
 pub mod transport;
 pub mod yaml;

@@ -3,4 +3,6 @@
 pub mod explain;
 pub mod history;
 pub mod inventory;
+pub mod recording;
 pub mod report;
+pub mod scan;

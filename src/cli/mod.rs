@@ -10,7 +10,10 @@ mod inventory;
 pub mod inventory_args;
 pub mod output_args;
 pub mod policy_args;
+mod probes;
 mod report;
+mod scan;
+pub mod scan_args;
 
 use std::process::ExitCode;
 
@@ -34,6 +37,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Ask each host what its services really loaded, and report what differs from the disk
+    Scan(Box<scan::ScanCommand>),
+    /// List, show or check probes
+    Probes(probes::Probes),
     /// Say which hosts ran stale config, when and for how long, from the history alone
     Report(report::Report),
     /// Tell the story of one host's windows, with their diffs
@@ -49,6 +56,8 @@ enum Command {
 impl Command {
     fn run(self) -> Result<Exit> {
         match self {
+            Self::Scan(command) => command.run(),
+            Self::Probes(command) => command.run(),
             Self::Report(command) => command.run(),
             Self::Explain(command) => command.run(),
             Self::History(command) => command.run(),

@@ -1,0 +1,230 @@
+//! A scan from end to end: read each host, judge it, apply the policy, and keep the result.
+
+use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::{Stream, StreamExt, stream};
+
+use super::recording::{self, Outcome, Recorded};
+use crate::collect::Options;
+use crate::error::{Error, Result};
+use crate::history::History;
+use crate::inventory::{Fleet, Pattern};
+use crate::judge::judge;
+use crate::model::{DigestKey, Failure, HostMemory, HostReport, SCHEMA, Scan, Stage, Sweep, Time};
+use crate::policy::Policy;
+use crate::probe::{Catalog, ProbeFile};
+use crate::sweep::Sweeper;
+use crate::text::printable;
+use crate::transport::Connector;
+
+/// How many hosts may be waiting to be judged and stored while others are read.
+const STORING: usize = 64;
+
+/// How to read live hosts.
+pub struct Reach {
+    pub connector: Connector,
+    pub forks: usize,
+    pub deadline: Duration,
+    pub options: Options,
+}
+
+/// How to judge hosts, and where the results go.
+pub struct Scanner {
+    pub catalog: Catalog,
+    pub policy: Policy,
+    /// The history, and the fleet's name in it.
+    pub history: Option<(History, String)>,
+    pub record: Option<PathBuf>,
+}
+
+/// A host's name and groups.
+type Named<'a> = (&'a str, &'a [String]);
+
+impl Scanner {
+    pub fn sweeper<'a>(&'a self, reach: &'a Reach) -> Sweeper<'a> {
+        let history = self.history.as_ref();
+        Sweeper {
+            connector: &reach.connector,
+            catalog: &self.catalog,
+            key: history.map_or_else(DigestKey::random, |(history, _)| history.key()),
+            options: reach.options.clone(),
+            forks: reach.forks,
+            deadline: reach.deadline,
+        }
+    }
+
+    /// Scans a fleet. Once `stop` is ready, the hosts that have not finished are left unknown.
+    pub async fn live(
+        &self,
+        fleet: &Fleet,
+        reach: &Reach,
+        stop: impl Future<Output = ()>,
+        progress: impl Fn(&HostReport),
+    ) -> Result<Scan> {
+        self.record.as_deref().map(recording::prepare).transpose()?;
+        let sweep = Sweep {
+            inventory: fleet.sources.clone(),
+            inventory_digest: Some(fleet.digest()),
+            limit: fleet.limit.clone(),
+            ..self.sweep()
+        };
+        let sweeper = self.sweeper(reach);
+        let hosts: Vec<Named<'_>> = fleet.hosts.iter().map(|h| (&*h.name, &*h.groups)).collect();
+        let read = sweeper.run(&fleet.hosts).take_until(stop);
+        let read = read.map(|(at, facts)| (at, Recorded::new(hosts[at].0, hosts[at].1, at, facts)));
+        Ok(self
+            .finish(sweep, &hosts, read, &fleet.all_names, progress)
+            .await)
+    }
+
+    /// Judges a recording, with the probes that were selected when it was made unless `named`.
+    pub async fn replay(
+        &mut self,
+        folder: &Path,
+        limit: Option<&str>,
+        named: bool,
+    ) -> Result<Scan> {
+        let mut recorded = recording::load(folder)?;
+        if let Some(limit) = limit {
+            let pattern = Pattern::parse(limit)?;
+            recorded.retain(|host| pattern.matches(&host.host, &host.groups));
+            if recorded.is_empty() {
+                return Err(Error::new(format!("--limit {limit} matches no host")).in_file(folder));
+            }
+        }
+        if !named {
+            let used = recorded.iter().flat_map(|host| match &host.outcome {
+                Outcome::Facts(facts) => &facts.probes[..],
+                Outcome::Failure(_) => &[],
+            });
+            self.catalog = self.catalog.narrow(&used.cloned().collect::<Vec<_>>())?;
+        }
+        let sweep = Sweep {
+            replayed: true,
+            limit: limit.map(str::to_owned),
+            ..self.sweep()
+        };
+        let names: Vec<_> = recorded
+            .iter()
+            .map(|r| (r.host.clone(), r.groups.clone()))
+            .collect();
+        let hosts: Vec<Named<'_>> = names
+            .iter()
+            .map(|(name, groups)| (&**name, &**groups))
+            .collect();
+        let read = stream::iter(recorded.into_iter().enumerate());
+        Ok(self.finish(sweep, &hosts, read, &[], |_| ()).await)
+    }
+
+    fn sweep(&self) -> Sweep {
+        let user = ["SUDO_USER", "USER", "LOGNAME"]
+            .iter()
+            .find_map(|name| std::env::var(name).ok());
+        let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
+        let mut sweep = Sweep {
+            id: format!("{:016x}", rand::random::<u64>()),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            operator: format!(
+                "{user}@{}",
+                rustix::system::uname().nodename().to_string_lossy()
+            ),
+            started_at: Time::now(),
+            probes: self
+                .catalog
+                .files()
+                .iter()
+                .map(ProbeFile::version)
+                .collect(),
+            ..Sweep::default()
+        };
+        self.policy.describe(&mut sweep);
+        sweep
+    }
+
+    async fn finish(
+        &self,
+        mut sweep: Sweep,
+        hosts: &[Named<'_>],
+        read: impl Stream<Item = (usize, Recorded)>,
+        inventory: &[String],
+        progress: impl Fn(&HostReport),
+    ) -> Scan {
+        let mut troubles = Vec::new();
+        if let Some((history, fleet)) = &self.history {
+            troubles.extend(history.begin(fleet, &sweep).await.err());
+        }
+        let mut reports: Vec<Option<HostReport>> = vec![None; hosts.len()];
+        let settled = read.map(|(at, host)| async move { (at, self.settle(host).await) });
+        let mut settled = pin!(settled.buffer_unordered(STORING));
+        while let Some((at, (report, trouble))) = settled.next().await {
+            progress(&report);
+            troubles.extend(trouble);
+            reports[at] = Some(report);
+        }
+        sweep.interrupted = reports.contains(&None);
+        sweep.finished_at = Time::now();
+        let unfinished = |(name, groups): &Named<'_>| {
+            let failure = Failure::new(Stage::Collect, "the scan was interrupted");
+            HostReport::failure(name, groups, failure, sweep.finished_at)
+        };
+        let reports = reports.into_iter().zip(hosts);
+        let hosts = reports
+            .map(|(report, host)| report.unwrap_or_else(|| unfinished(host)))
+            .collect();
+        let mut scan = Scan {
+            schema: SCHEMA,
+            sweep,
+            hosts,
+        };
+        self.policy.summarise(&mut scan);
+        if let Some((history, _)) = &self.history {
+            troubles.extend(history.finish(&scan.sweep, inventory).await.err());
+        }
+        if let Some(first) = troubles.first() {
+            tracing::warn!(
+                "this scan was not stored whole: {}",
+                printable(&first.to_string())
+            );
+        }
+        scan
+    }
+
+    /// Judges and stores one host. A failure to store it does not hide its result.
+    async fn settle(&self, read: Recorded) -> (HostReport, Option<Error>) {
+        let history = self.history.as_ref().map(|(history, _)| history);
+        let mut trouble = self
+            .record
+            .as_ref()
+            .and_then(|folder| read.save(folder).err());
+        let (mut report, memory) = match read.outcome {
+            Outcome::Failure(failure) => (
+                HostReport::failure(&read.host, &read.groups, failure, read.recorded_at),
+                None,
+            ),
+            Outcome::Facts(facts) => {
+                let prior = match history {
+                    Some(history) => {
+                        history
+                            .memory(&read.host, facts.system.machine.as_deref())
+                            .await
+                    }
+                    None => Ok(HostMemory::default()),
+                };
+                let known = prior.as_ref().ok().cloned().unwrap_or_default();
+                let (report, memory) =
+                    judge(&read.host, &read.groups, &facts, &self.catalog, &known);
+                // Memory that was built without the stored one must not replace it.
+                let memory = prior.is_ok().then_some(memory);
+                trouble = trouble.or(prior.err());
+                (report, memory)
+            }
+        };
+        self.policy.apply(&mut report);
+        if let Some(history) = history {
+            trouble = trouble.or(history.store(&report, memory.as_ref()).await.err());
+        }
+        (report, trouble)
+    }
+}

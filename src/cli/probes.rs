@@ -1,0 +1,122 @@
+//! `confgap probes`
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+
+use super::policy_args::ConfigArgs;
+use super::scan_args::ProbeDirs;
+use super::{Exit, print};
+use crate::error::Result;
+use crate::probe::{Catalog, ProbeFile};
+use crate::text::printable;
+
+#[derive(Args)]
+pub struct Probes {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Args)]
+struct Folders {
+    #[command(flatten)]
+    dirs: ProbeDirs,
+    #[command(flatten)]
+    config: ConfigArgs,
+}
+
+impl Folders {
+    fn all(&self) -> Result<Vec<PathBuf>> {
+        Ok(self.dirs.all(&self.config.load()?))
+    }
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the built-in probes and your own
+    List(Folders),
+    /// Print a probe's file
+    Show {
+        name: String,
+        #[command(flatten)]
+        folders: Folders,
+    },
+    /// Check probe files for mistakes, without connecting to any host
+    Check {
+        /// Files or folders [default: the probes that a scan would load]
+        paths: Vec<PathBuf>,
+        #[command(flatten)]
+        folders: Folders,
+    },
+}
+
+impl Probes {
+    pub fn run(self) -> Result<Exit> {
+        match self.action {
+            Action::List(folders) => print(&list(&Catalog::load(&folders.all()?)?))?,
+            Action::Show { name, folders } => {
+                let catalog = Catalog::select(&folders.all()?, &[name])?;
+                let lines = catalog.files().iter().flat_map(|file| file.text.lines());
+                print(&lines.map(|line| printable(line) + "\n").collect::<String>())?;
+            }
+            Action::Check { paths, folders } => return check(paths, &folders.all()?),
+        }
+        Ok(Exit::Clean)
+    }
+}
+
+fn origin(file: &ProbeFile) -> String {
+    file.path.as_ref().map_or("built in".into(), |path| {
+        printable(&path.display().to_string())
+    })
+}
+
+fn list(catalog: &Catalog) -> String {
+    let width = catalog
+        .probes()
+        .map(|probe| probe.name.len())
+        .max()
+        .unwrap_or(0);
+    let row = |file: &ProbeFile| {
+        let own = file
+            .path
+            .as_ref()
+            .map_or(String::new(), |_| format!(" ({})", origin(file)));
+        let about = printable(&file.probe.description) + &own;
+        format!("{:width$}  {}\n", file.probe.name, about.trim_start())
+    };
+    catalog.files().iter().map(row).collect()
+}
+
+/// Reports every file's mistake, not only the first.
+fn check(named: Vec<PathBuf>, folders: &[PathBuf]) -> Result<Exit> {
+    let mut paths = Vec::new();
+    for path in if named.is_empty() { folders } else { &named } {
+        match path.is_dir() {
+            true => paths.extend(Catalog::files_in(path)?),
+            false => paths.push(path.clone()),
+        }
+    }
+    let mut exit = Exit::Clean;
+    for path in &paths {
+        match ProbeFile::read(path) {
+            Ok(file) => print(&format!("ok  {} ({})\n", file.probe.name, origin(&file)))?,
+            Err(error) => {
+                anstream::eprintln!("{}", error.render());
+                exit = Exit::CouldNotRun;
+            }
+        }
+    }
+    if exit == Exit::Clean {
+        let together: Vec<PathBuf> = named.iter().filter(|p| p.is_dir()).cloned().collect();
+        let catalog = Catalog::load(if named.is_empty() { folders } else { &together })?;
+        for file in catalog
+            .files()
+            .iter()
+            .filter(|f| named.is_empty() && f.path.is_none())
+        {
+            print(&format!("ok  {} ({})\n", file.probe.name, origin(file)))?;
+        }
+    }
+    Ok(exit)
+}

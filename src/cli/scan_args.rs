@@ -1,0 +1,182 @@
+//! The flags of every command that reads hosts, and the scanner that they describe.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::connection_args::ConnectionArgs;
+use super::history_args::HistoryArgs;
+use super::inventory_args::InventoryArgs;
+use crate::app::scan::{Reach, Scanner};
+use crate::collect::Options;
+use crate::error::{Error, Result};
+use crate::history::{Archive, History};
+use crate::inventory::Fleet;
+use crate::model::{Scan, Status};
+use crate::policy::Policy;
+use crate::probe::Catalog;
+use crate::settings::Settings;
+use crate::text::printable;
+
+#[derive(Args, Debug, Clone, Default)]
+pub struct ProbeDirs {
+    /// A folder of your own probe files. They run as root, so no folder is read unless named
+    #[arg(long, value_name = "DIR", help_heading = "Probes")]
+    pub probe_dir: Vec<PathBuf>,
+}
+
+impl ProbeDirs {
+    pub fn all(&self, settings: &Settings) -> Vec<PathBuf> {
+        [&settings.probe_dirs[..], &self.probe_dir[..]].concat()
+    }
+}
+
+#[derive(Args)]
+pub struct ScanArgs {
+    #[command(flatten)]
+    pub inventory: InventoryArgs,
+
+    /// Scan this machine instead of an inventory
+    #[arg(long, conflicts_with_all = ["inventory", "limit"], help_heading = "Inventory")]
+    pub local: bool,
+
+    /// Run only this probe; may be given more than once [default: all]
+    #[arg(
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        help_heading = "Probes"
+    )]
+    pub probe: Vec<String>,
+
+    #[command(flatten)]
+    pub probe_dirs: ProbeDirs,
+
+    /// Run `nginx -T` and the like even where the files that it may create cannot be thrown away
+    #[arg(long, help_heading = "Probes")]
+    pub run_validators: bool,
+
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+
+    /// How long reading one host may take, after the login
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = seconds_or_span)]
+    #[arg(help_heading = "Connection")]
+    pub host_timeout: Duration,
+
+    #[command(flatten)]
+    pub history: HistoryArgs,
+}
+
+fn seconds_or_span(text: &str) -> Result<Duration, String> {
+    let span = text
+        .parse()
+        .map(Duration::from_secs)
+        .or_else(|_| humantime::parse_duration(text));
+    let span = span
+        .ok()
+        .filter(|span| !span.is_zero() && span.as_secs() <= 86_400);
+    span.ok_or_else(|| "expected a span of up to a day, such as 30s or 2m".to_owned())
+}
+
+impl ScanArgs {
+    pub fn fleet(&self) -> Result<Fleet> {
+        match self.local {
+            true => self.inventory.load_local(),
+            false => self.inventory.load(),
+        }
+    }
+
+    pub fn catalog(&self, settings: &Settings) -> Result<Catalog> {
+        Catalog::select(&self.probe_dirs.all(settings), &self.probe)
+    }
+
+    pub fn reach(&self, fleet: &Fleet) -> Result<Reach> {
+        Ok(Reach {
+            connector: self.connection.connector(&fleet.config)?,
+            forks: self.connection.forks(&fleet.config)?,
+            deadline: self.host_timeout,
+            options: Options {
+                run_validators: self.run_validators,
+            },
+        })
+    }
+
+    /// `sources` are the inventory's, which name the fleet in the history.
+    pub fn scanner(
+        &self,
+        settings: &Settings,
+        policy: Policy,
+        sources: &[String],
+    ) -> Result<Scanner> {
+        let catalog = self.catalog(settings)?;
+        let history = self.open_history(settings)?;
+        Ok(Scanner {
+            catalog,
+            policy: policy.with_probes(&self.probe),
+            history: history.map(|history| (history, self.history.fleet(settings, sources))),
+            record: None,
+        })
+    }
+
+    /// A file that is no history of ours is refused. One that merely cannot be written, as on a
+    /// full disk, must not cost the scan.
+    fn open_history(&self, settings: &Settings) -> Result<Option<History>> {
+        self.history.open(settings).or_else(|error| {
+            let path = self.history.place.path(settings);
+            if let Ok(path) = path {
+                Archive::open(&path).map_err(|_| error.clone())?;
+            }
+            tracing::warn!("this scan is not stored: {}", printable(&error.to_string()));
+            Ok(None)
+        })
+    }
+}
+
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .build();
+    runtime.map_err(|error| Error::new(format!("cannot start threads: {error}")))
+}
+
+/// Ready at the first Ctrl-C or SIGTERM. A second one ends the process at once.
+pub fn interruption() -> Result<impl Future<Output = ()>> {
+    let listen = |kind| signal(kind).map_err(|e| Error::new(format!("cannot catch signals: {e}")));
+    let (mut int, mut term) = (
+        listen(SignalKind::interrupt())?,
+        listen(SignalKind::terminate())?,
+    );
+    let (first, told) = tokio::sync::oneshot::channel();
+    tokio::spawn(async move {
+        let mut next = async || tokio::select! { _ = int.recv() => (), _ = term.recv() => () };
+        next().await;
+        if first.send(()).is_ok() {
+            next().await;
+        }
+        std::process::exit(130);
+    });
+    Ok(async { drop(told.await) })
+}
+
+/// Scans with a progress bar, which is drawn only on a terminal. Ctrl-C keeps what has finished.
+pub async fn scan_with_progress(scanner: &Scanner, fleet: &Fleet, reach: &Reach) -> Result<Scan> {
+    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} hosts, {elapsed} {msg}");
+    let bar = ProgressBar::new(fleet.hosts.len() as u64)
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let stale = std::cell::Cell::new(0);
+    let progress = |report: &crate::model::HostReport| {
+        if matches!(report.status, Status::Stale | Status::Failed) {
+            stale.set(stale.get() + 1);
+            bar.set_message(format!("({} with findings)", stale.get()));
+        }
+        bar.inc(1);
+    };
+    bar.tick();
+    let scan = scanner.live(fleet, reach, interruption()?, progress).await;
+    bar.finish_and_clear();
+    scan
+}
