@@ -21,7 +21,7 @@ pub fn write(page: &mut Page, scan: &Scan) -> io::Result<()> {
             .flat_map(|host| host.services.iter().map(move |f| (host, f)))
     };
     let (mut told, clean): (Vec<_>, Vec<_>) = all().partition(|(_, f)| notable(f));
-    told.sort_by_key(|(_, finding)| !is_found(finding));
+    told.sort_by_key(|(_, f)| (!is_found(f), !f.failed, std::cmp::Reverse(f.severity)));
     let clean: Vec<_> = clean
         .into_iter()
         .filter(|(_, f)| f.verdict == Verdict::InSync)
@@ -168,7 +168,7 @@ pub fn remedy(page: &mut Page, remedy: Remedy, command: Option<&str>) -> io::Res
         PLAIN,
         &format!("{} As root on the host:", phrases::remedy(remedy)),
     )?;
-    page.text(6, PLAIN, command)
+    page.command(6, command)
 }
 
 /// The timed evidence, with the start and the last load where it leaves them out.

@@ -111,7 +111,7 @@ fn incident(
     let hosts = count(incident.hosts.len(), "host");
     writeln!(
         out,
-        "\n## {} {} on {hosts}\n",
+        "\n## {} on {hosts} {}\n",
         prose(&incident.service),
         told.predicate()
     )?;

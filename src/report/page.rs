@@ -72,6 +72,11 @@ impl<'a> Page<'a> {
         Ok(())
     }
 
+    /// A command to paste, which wrapping would break.
+    pub fn command(&mut self, indent: usize, command: &str) -> io::Result<()> {
+        self.line(&format!("{:indent$}{}", "", printable(command)))
+    }
+
     /// A unified diff. Its lines are not wrapped, since that would change what they say.
     pub fn diff(&mut self, indent: usize, diff: &str) -> io::Result<()> {
         for line in diff.lines() {
@@ -186,7 +191,7 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
     }
     let mut lines = Vec::new();
     let (mut line, mut used) = (String::new(), 0);
-    for word in text.split(' ').filter(|word| !word.is_empty()) {
+    for word in words(text) {
         let wide = word.width();
         if used > 0 && used + 1 + wide > width {
             lines.push(std::mem::take(&mut line));
@@ -215,6 +220,20 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
     lines
 }
 
+/// Splits at spaces, but not inside `2026-08-11 09:31:44 UTC`.
+fn words(mut text: &str) -> impl Iterator<Item = &str> {
+    const TIME: &[u8] = b"0000-00-00 00:00:00 UTC";
+    let fits = |(&want, byte): (&u8, u8)| want == byte || (want == b'0' && byte.is_ascii_digit());
+    std::iter::from_fn(move || {
+        text = text.trim_start_matches(' ');
+        let is_time = text.len() >= TIME.len() && TIME.iter().zip(text.bytes()).all(fits);
+        let from = if is_time { TIME.len() } else { 0 };
+        let word;
+        (word, text) = text.split_at(text[from..].find(' ').map_or(text.len(), |at| from + at));
+        (!word.is_empty()).then_some(word)
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -227,5 +246,9 @@ mod tests {
             ["a", "東京", "東京", "東京", "b"]
         );
         assert_eq!(wrap("", 5), [""]);
+        assert_eq!(
+            wrap("at 2026-08-11 09:31:44 UTC.", 25),
+            ["at", "2026-08-11 09:31:44 UTC."]
+        );
     }
 }

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from playwright.sync_api import Browser, Page, expect, sync_playwright
+from playwright.sync_api import Browser, FloatRect, Page, expect, sync_playwright
 
 FOLDER = Path(sys.argv[1]).resolve()
 # Without a resolver, the browser's own background requests go nowhere either.
@@ -43,8 +43,17 @@ def fits(page: Page) -> bool:
     return bool(page.evaluate("document.documentElement.scrollWidth <= innerWidth"))
 
 
+def shoot(page: Page, name: str) -> None:
+    """The page down to the timeline's eleventh host."""
+    last = page.locator("#hosts summary").nth(10).bounding_box()
+    assert last
+    height = last["y"] + last["height"] + 1
+    clip = FloatRect(x=0, y=0, width=1240, height=height)
+    page.screenshot(path=FOLDER / f"{name}.png", clip=clip, full_page=True)
+
+
 def mixed(page: Page) -> None:
-    page.screenshot(path=FOLDER / "report.png", full_page=True)
+    shoot(page, "report")
     assert hosts(page)[:3] == ["web4", "web2", "web1"]
     page.locator("#incidents summary", has_text="sshd").click()
     told = page.locator("#incidents details[open]")
@@ -54,20 +63,21 @@ def mixed(page: Page) -> None:
     page.screenshot(path=FOLDER / "incident.png", full_page=True)
 
     web3 = page.locator("#hosts details", has_text="web3")
-    unsure, sure = (web3.locator(".bar.closed").nth(n).bounding_box() for n in (0, 1))
-    assert unsure and sure and unsure["x"] < sure["x"] and unsure["width"] > sure["width"] > 50
+    unsure, sure = (web3.locator(".bar.closed").nth(n).bounding_box() for n in (0, 2))
+    assert unsure and sure and abs(unsure["x"] + unsure["width"] - sure["x"]) < 1
+    assert round(sure["width"] / unsure["width"]) == 6, "126 hours for sure, after 20 unsure"
 
     for show, shown in [("security", ["web2"]), ("closed", ["web3"]), ("waived", ["app1"])]:
         page.select_option("#show", show)
         assert hosts(page) == shown
     page.select_option("#show", "all")
+    page.pdf(path=FOLDER / "report.pdf", prefer_css_page_size=True)
     page.select_option("#sort", "name")
     assert hosts(page) == sorted(hosts(page)) and len(hosts(page)) == 11
     page.fill("#search", "SITE.conf prod")
     expect(page.locator("#hosts .name")).to_have_text(["web1", "web2", "web3"])
     page.fill("#search", "")
     expect(page.locator("#filtered")).to_be_empty()
-    page.pdf(path=FOLDER / "report.pdf", prefer_css_page_size=True)
     page.set_viewport_size({"width": 390, "height": 800})
     assert fits(page)
 
@@ -82,7 +92,7 @@ def hostile(page: Page) -> None:
 
 def large(page: Page) -> None:
     expect(page.locator("#hosts-count")).to_have_text("5,000 hosts")
-    page.screenshot(path=FOLDER / "large.png", clip={"x": 0, "y": 0, "width": 1240, "height": 1700}, full_page=True)
+    shoot(page, "large")
     assert len(hosts(page)) == 100
     page.click("#hosts > .more")
     assert len(hosts(page)) == 200

@@ -58,7 +58,7 @@ def check_sarif(path: Path) -> Counter[str]:
 
 
 def check_junit(path: Path) -> int:
-    xmlschema.validate(path, fetch.junit_schema())
+    xmlschema.XMLSchema(fetch.junit_schema()).validate(path)
     suites = ElementTree.parse(path).getroot()
     for suite in suites:
         for total, tag in [("tests", "testcase"), ("failures", "failure"), ("errors", "error")]:

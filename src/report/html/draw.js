@@ -89,7 +89,7 @@ function incident({ entries }) {
     return [...all.slice(0, 3), ...(all.length > 3 ? [`and ${all.length - 3} more`] : [])].map((line) => el("span", classes, line));
   };
   const summary = [
-    el("span", "title", `${worst.service} ${worst.predicate} on ${who} `, stateBadge(worst), badge(worst.severity)),
+    el("span", "title", `${worst.service} on ${who} ${worst.predicate} `, stateBadge(worst), badge(worst.severity)),
     worst.isWindow && el("span", "when", `from ${time(lowest(entries, (e) => e.start))}, ${until}`),
     ...lines("Changed", "line"), ...lines("Exposed", "line exposed"),
   ];
@@ -113,9 +113,11 @@ function bars(e, axis) {
   if (e.isGap) return [bar("unknown", e.start, e.lastStale, axis, `${e.reason}, ${during(e.start, e.lastStale)}`)];
   if (!e.isWindow) return [bar("stale", axis.to, axis.to, axis, `${e.service} ${e.predicate}`)];
   const title = `${e.service}: at least ${span(e.least)}, at most ${span(e.most)}, from ${time(e.start)}`;
+  const sure = Math.max(e.start, e.lastStale ?? 0);
   return [
-    bar(`${e.state} unsure`, e.earliest, e.end ?? Math.max(data.to, e.start), axis, title),
-    bar(e.state, e.start, Math.max(e.start, e.lastStale ?? 0), axis, title),
+    bar(`${e.state} unsure`, e.earliest, e.start, axis, title),
+    bar(`${e.state} unsure`, sure, e.end ?? data.to, axis, title),
+    bar(e.state, e.start, sure, axis, title),
   ];
 }
 

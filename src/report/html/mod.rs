@@ -147,7 +147,7 @@ fn table<const N: usize>(
 ) -> io::Result<()> {
     writeln!(
         out,
-        "<table><thead><tr><th>{}</th></tr></thead><tbody>",
+        "<div class=\"scroll\"><table><thead><tr><th>{}</th></tr></thead><tbody>",
         titles.join("</th><th>")
     )?;
     for row in rows {
@@ -156,5 +156,5 @@ fn table<const N: usize>(
             .try_for_each(|cell| write!(out, "<td>{}</td>", Text(cell)))?;
         writeln!(out, "</tr>")?;
     }
-    writeln!(out, "</tbody></table>")
+    writeln!(out, "</tbody></table></div>")
 }

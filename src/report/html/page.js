@@ -71,6 +71,8 @@ function render() {
 
   const incidents = groupBy(entries.filter((e) => e.isFinding), (e) => e.incident || `${e.state} ${e.service}`);
   fill("incidents", sorted(incidents.map((entries) => ({ entries, name: entries[0].service }))), "incident", incident, 10, 200);
+  const failed = incidents.filter(([e]) => e.state === "failed").length;
+  if (failed) part("incidents-count").textContent = `${count(incidents.length - failed, "incident")} and ${count(failed, "failed service")}`;
   const axis = axisOf(entries);
   part("axis").replaceChildren(axisRow(axis));
   fill("hosts", sorted(rows), "host", (row) => hostRow(row, axis), 100, 1000);

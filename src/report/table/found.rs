@@ -74,6 +74,7 @@ pub fn write(page: &mut Page, scan: &Scan) -> io::Result<()> {
             for (style, line) in group.roll_call().iter().chain(&group.shared.lines) {
                 page.hanging(2, "- ", *style, line)?;
             }
+            page.gap();
         }
     }
     Ok(())
@@ -85,7 +86,7 @@ fn groups(scan: &Scan) -> Vec<Group<'_>> {
     for (place, (host, finding)) in findings(scan).filter(|(_, f)| is_found(f)).enumerate() {
         let shared = Shared {
             section: Section::of(finding),
-            service: finding.label(),
+            service: service(finding),
             state: state(finding),
             confidence: finding.confidence,
             remedy: finding.remedy,
@@ -121,6 +122,14 @@ fn groups(scan: &Scan) -> Vec<Group<'_>> {
         )
     });
     groups
+}
+
+/// Libraries have a section of their own, so their rows need not name the probe.
+fn service(finding: &Finding) -> String {
+    match Section::of(finding) {
+        Section::Libraries => finding.instance.clone(),
+        _ => finding.label(),
+    }
 }
 
 fn since((_, finding): &Member) -> Option<Time> {

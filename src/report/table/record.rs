@@ -76,7 +76,7 @@ fn incident(page: &mut Page, grid: &Grid, record: &Record, incident: &Incident) 
     let trouble = phrases::window_trouble(windows.iter().find(|w| w.is_open()).unwrap_or(first));
     let (service, hosts) = (&incident.service, count(windows.len(), "host"));
     page.heading(&format!(
-        "{service} {trouble} on {hosts} ({confidence}; incident {})",
+        "{service} on {hosts} {trouble} ({confidence}; incident {})",
         incident.id
     ))?;
     details(page, &windows)?;

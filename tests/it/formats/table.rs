@@ -96,6 +96,7 @@ proptest! {
         path in "/[a-z/ ]{1,200}",
     ) {
         let finding = samples::stale("systemd-unit", &format!("{unit}.service"), &path, samples::at("08-20T00:00:00"));
+        let finding = confgap::model::Finding { command: None, ..finding };
         let scan = scan(names.iter().map(|name| host(name, Status::Stale, vec![finding.clone()])).collect());
         for text in [of_scan(&scan, Format::Table, true), of_record(&month_of(&scan), Format::Table)] {
             assert_fits(&text);
