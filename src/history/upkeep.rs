@@ -127,7 +127,7 @@ pub fn export(db: &Connection, out: &mut impl Write) -> Fallible<std::io::Result
     let mut count = 0u64;
     for table in TABLES {
         let mut statement = db.prepare(&format!("SELECT * FROM {table} ORDER BY 1, 2"))?;
-        let names = statement.column_names().into_iter().map(str::to_owned);
+        let names = statement.column_names().map(str::to_owned);
         let names: Vec<String> = names.collect();
         let mut rows = statement.query([])?;
         while written.is_ok()

@@ -3,6 +3,7 @@
 mod alerts;
 mod formats;
 mod inventory;
+mod history;
 mod lab;
 mod settings;
 mod transport;

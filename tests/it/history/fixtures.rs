@@ -1,0 +1,88 @@
+//! Files as the first release wrote them. They are never written again: later releases must read them.
+
+use std::fs;
+
+use super::memory::{recall, remembered};
+use super::*;
+
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+
+fn fixture(name: &str) -> Vec<u8> {
+    fs::read(Path::new(FIXTURES).join(name)).unwrap()
+}
+
+/// Fields may be added, and none may change or go.
+#[track_caller]
+fn assert_holds(found: &Value, expected: &Value, place: &str) {
+    match (found, expected) {
+        (Value::Object(found), Value::Object(expected)) => {
+            for (key, value) in expected {
+                let place = format!("{place}.{key}");
+                assert_holds(found.get(key).expect(&place), value, &place);
+            }
+        }
+        (Value::Array(found), Value::Array(expected)) if found.len() == expected.len() => {
+            for (at, (found, expected)) in found.iter().zip(expected).enumerate() {
+                assert_holds(found, expected, &format!("{place}[{at}]"));
+            }
+        }
+        _ => assert_eq!(found, expected, "{place}"),
+    }
+}
+
+fn json(name: &str) -> Value {
+    serde_json::from_slice(&fixture(name)).unwrap()
+}
+
+#[test]
+fn a_history_of_format_1_is_read_whole_and_goes_on() {
+    let home = Home::new();
+    fs::create_dir_all(home.file().parent().unwrap()).unwrap();
+    fs::write(home.file(), fixture("history-1.db")).unwrap();
+    let (code, record) = home.report("--until 2025-08-13 --min-duration 0");
+    assert_eq!(code, 2);
+    assert_holds(&record, &json("history-1.report.json"), "record");
+
+    let history = home.open();
+    let told = block_on(history.shelf("prod").get("example")).unwrap();
+    assert_eq!(told.as_deref(), Some("kept"));
+    let mended = reloaded("sshd", closed("a", 9.75, 50.));
+    pass(51., [down("web1"), host("web2", [mended])]).store(&history, None);
+    let expected = remembered("fixture", &[("sshd", "one")]);
+    assert_eq!(recall(&history, "web3", "first"), expected);
+    let windows = ["web2 a 9.75 50 reload", "web3 a 20 51 host-retired"];
+    assert_eq!(home.windows("--limit web2,web3"), windows);
+    home.run("history prune --before 2025-08-12")
+        .says(0, &["scans 1"]);
+}
+
+#[test]
+fn a_saved_scan_of_schema_1_is_read_whole() {
+    let scan: Scan = serde_json::from_slice(&fixture("scan-1.json")).unwrap();
+    assert_holds(
+        &serde_json::to_value(scan).unwrap(),
+        &json("scan-1.json"),
+        "scan",
+    );
+
+    // As PowerShell's `>` saves it.
+    let home = Home::new();
+    let text = String::from_utf8(fixture("scan-1.json")).unwrap();
+    let text = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let bytes: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    fs::write(home.dir().join("scan.json"), bytes).unwrap();
+    let expected = [
+        "web1 a 9.5 28 reload",
+        "web2 a 9.75 - -",
+        "web3 a 20 - -",
+        "db1 c 25 30 reload",
+    ];
+    assert_eq!(home.windows("--scan-file scan.json"), expected);
+    home.run("report --scan-file scan.json")
+        .says(2, &["saved scan scan.json", "timed out"]);
+    home.run("report --scan-file scan.json -l db2").says(0, &[]);
+    home.run("report --scan-file scan.json -l db2 --since 1d")
+        .says(3, &["another time"]);
+    home.run("explain web2 sshd --scan-file scan.json")
+        .says(2, &["+return two;"]);
+}

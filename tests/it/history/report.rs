@@ -1,0 +1,226 @@
+//! `confgap report` and `confgap explain`.
+
+use std::fs;
+
+use super::*;
+
+const PASSWORDS: &str = "PasswordAuthentication: running yes, on disk no";
+
+/// A rollout that left three web hosts stale, of which one is mended; a later change on a fourth
+/// host that nobody saw open; and a healthy deploy.
+pub fn eventful() -> Vec<Pass> {
+    let weak = |start| exposing(stale("sshd", "a", start), PASSWORDS);
+    let fleet = |[web1, web2, web3, db1]: [Finding; 4]| {
+        [
+            host("web1", [web1]),
+            host("web2", [web2]),
+            host("web3", [web3]),
+            host("db1", [db1]),
+            host("db2", [clean("nginx")]),
+        ]
+    };
+    let mut db1 = reloaded("nginx", closed("c", 25., 30.));
+    db1.closed_windows.insert(0, closed("d", 24.5, 24.51));
+    let mended = reloaded("sshd", closed("a", 9.5, 28.));
+    vec![
+        pass(0., fleet(["sshd", "sshd", "sshd", "nginx"].map(clean))),
+        pass(
+            24.,
+            fleet([weak(9.5), weak(9.75), weak(20.), clean("nginx")]),
+        ),
+        pass(48., fleet([mended, weak(9.75), weak(20.), db1])),
+    ]
+}
+
+fn hosts_listed(home: &Home, args: &str) -> String {
+    let windows = home.windows(args);
+    Vec::from_iter(windows.iter().map(|line| line.split(' ').next().unwrap())).join(" ")
+}
+
+#[test]
+fn flags_select_windows() {
+    let home = Home::with(eventful());
+    for (args, expected) in [
+        ("", "web1 web2 web3 db1"),
+        ("--min-duration 0", "web1 web2 web3 db1 db1"),
+        ("--min-duration 6h", "web1 web2 web3"),
+        ("--open", "web2 web3"),
+        ("--security", "web1 web2 web3"),
+        ("--limit 'web:!web2'", "web1 web3"),
+        ("--until 2025-08-11", "web1 web2 web3"),
+        ("--since '2025-08-12 05:00'", "web2 web3 db1"),
+        ("--since 7d", "web2 web3"),
+        ("--at 2025-08-11T12:00:00+02:00", "web1 web2"),
+        ("--at '2025-08-11 09:15'", "web1 web2"),
+        ("--at '2025-08-11 08:59'", ""),
+        ("--at 2025-08-12", "web1 web2 web3 db1"),
+    ] {
+        assert_eq!(hosts_listed(&home, args), expected, "{args}");
+    }
+    home.run("report --security").says(
+        2,
+        &[
+            "no scan saw them open",
+            PASSWORDS,
+            "2025-08-11 09:30:00 UTC",
+        ],
+    );
+}
+
+#[test]
+fn a_record_has_its_provenance_its_incidents_and_its_clean_hosts() {
+    let home = Home::with(eventful());
+    let (code, record) = home.report("--until 2025-08-13");
+    assert_eq!((code, &record["short_windows"]), (2, &1.into()));
+    assert_eq!(record["source"]["history"], home.file().to_str().unwrap());
+    let sweeps: Vec<Sweep> = serde_json::from_value(record["sweeps"].clone()).unwrap();
+    assert_eq!(
+        sweeps,
+        Vec::from_iter(eventful().into_iter().map(|pass| pass.sweep))
+    );
+    let clean = list(&record["hosts"])
+        .iter()
+        .filter(|host| host["clean"] == true);
+    assert_eq!(
+        Vec::from_iter(clean.map(|host| word(&host["host"]))),
+        ["db2"]
+    );
+    let [rollout, other] = list(&record["incidents"]) else {
+        panic!("{:#}", record["incidents"]);
+    };
+    assert_eq!(
+        rollout["hosts"],
+        serde_json::json!(["web1", "web2", "web3"])
+    );
+    assert_eq!(
+        (&rollout["open"], &rollout["end"]),
+        (&2.into(), &Value::Null)
+    );
+    assert_eq!(
+        (word(&rollout["severity"]), word(&rollout["exposed"][0])),
+        ("high", PASSWORDS)
+    );
+    assert_eq!(other["end"], at(30.));
+}
+
+#[test]
+fn a_templated_rollout_is_one_incident_and_a_later_change_another() {
+    let own = |name: &str, start| {
+        let mut finding = stale("nginx", "a", start);
+        finding.changes[0].digest = Some(name.into());
+        host(name, [finding])
+    };
+    let other_service = host("web5", [stale("sshd", "a", 1.)]);
+    let hosts = [
+        own("web1", 1.),
+        own("web2", 1.4),
+        own("web3", 1.8),
+        own("web4", 5.),
+        other_service,
+    ];
+    let (_, record) = Home::with([pass(6., hosts)]).report("");
+    let sizes = list(&record["incidents"])
+        .iter()
+        .map(|i| list(&i["hosts"]).len());
+    assert_eq!(Vec::from_iter(sizes), [3, 1, 1]);
+}
+
+#[test]
+fn waivers_and_the_gate_decide_the_exit_code() {
+    let home = Home::with([pass(1., [host("web1", [stale("nginx", "a", 0.5)])])]);
+    let code = |args: &str| home.report(&format!("--until {} {args}", at(2.))).0;
+    assert_eq!(
+        [code(""), code("--fail-on high"), code("--grace 3h")],
+        [2, 0, 0]
+    );
+    for (expires, expected) in [("2999-01-01", 0), ("2020-01-01", 2)] {
+        let waiver = format!(
+            "- {{hosts: web, probe: nginx, reason: freeze, owner: ana, expires: {expires}}}"
+        );
+        fs::write(home.dir().join("waivers.yml"), waiver).unwrap();
+        assert_eq!(code("--waivers waivers.yml"), expected);
+        let (_, record) = home.report("--waivers waivers.yml");
+        assert_eq!(
+            record["windows"][0]["waiver"]["owner"] == "ana",
+            expected == 0
+        );
+    }
+}
+
+#[test]
+fn an_empty_history_is_no_clean_bill() {
+    let home = Home::new();
+    for command in ["report", "report --limit web", "explain web1"] {
+        home.run(command).says(3, &["history.db", "does not exist"]);
+    }
+    home.run("history list").says(3, &["no scan"]);
+    assert_eq!(fs::read_dir(home.dir()).unwrap().count(), 0);
+    drop(home.open());
+    home.run("report").says(3, &["holds no scan"]);
+}
+
+#[test]
+fn the_history_is_where_the_flag_the_settings_or_the_environment_say() {
+    let home = Home::new();
+    let read = |args: &str| word(&home.report(args).1["source"]["history"]).to_owned();
+    let mut command = home.command(env!("CARGO_BIN_EXE_confgap"));
+    Ran::of(command.arg("report").env("XDG_DATA_HOME", "/data"))
+        .says(3, &["/data/confgap/history.db"]);
+    fs::write(home.dir().join("confgap.yml"), "history: team/h.db\n").unwrap();
+    assert!(read("").ends_with("/team/h.db"));
+    assert!(read("--history :memory:").ends_with("/:memory:"));
+}
+
+#[test]
+fn a_question_that_cannot_be_meant_is_refused() {
+    let home = Home::with(eventful());
+    for (line, cause) in [
+        ("report --since soon", "--since soon: expected a time"),
+        ("report --since 2999-01-01", "still to come"),
+        ("report --since 1d --until 2d", "after it ends"),
+        ("report --at 1d --since 2d", "cannot be used with"),
+        ("report --limit wbe", "leaves no host"),
+        (
+            "report --output json=.local/share/confgap/history.db",
+            "is what the report reads",
+        ),
+        ("explain wbe1", "did you mean web1?"),
+        ("explain web1 shd", "it has sshd"),
+    ] {
+        home.run(line).is_refused(cause);
+    }
+}
+
+#[test]
+fn explain_tells_the_latest_window_with_its_diff() {
+    let home = Home::with(eventful());
+    let ran = home.run("explain web2 sshd");
+    ran.says(
+        2,
+        &[
+            "web2: sshd",
+            "2025-08-11 09:45:00 UTC",
+            "-return one; +return two;",
+            PASSWORDS,
+        ],
+    );
+    assert!(!ran.out.contains("web3"));
+    let latest = home.run("explain db1 nginx.service");
+    latest.says(3, &["Window c of", "which --all shows: 1"]);
+    assert!(!latest.out.contains("Window d of"));
+    home.run("explain db1 --all")
+        .says(3, &["Window c of", "Window d of"]);
+}
+
+#[test]
+fn a_file_that_is_no_saved_scan_is_refused() {
+    let home = Home::new();
+    for (text, cause) in [
+        ("", "scan.json: is not a saved scan"),
+        ("{\"schema\": 1,\n\"hosts\": 3}", "line 2"),
+        ("{\"schema\": 2}", "upgrade confgap"),
+    ] {
+        fs::write(home.dir().join("scan.json"), text).unwrap();
+        home.run("report --scan-file scan.json").is_refused(cause);
+    }
+}
