@@ -2,8 +2,8 @@
 
 mod alerts;
 mod formats;
-mod inventory;
 mod history;
+mod inventory;
 mod lab;
 mod settings;
 mod transport;

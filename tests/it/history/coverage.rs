@@ -122,3 +122,53 @@ fn a_skipped_host_is_neither_clean_nor_missed() {
     assert_eq!(code, 0);
     assert_eq!([&hosts[0]["clean"], &hosts[1]["clean"]], [true, false]);
 }
+
+/// The runs in the file must tell what a plain list of every scan would.
+#[test]
+fn coverage_agrees_with_a_list_of_every_scan() {
+    use confgap::history::{Archive, Query};
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    for seed in 0..12 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let home = Home::new();
+        let history = home.open();
+        // The hour of each scan that ran the nginx probe on web1, and whether it could check it.
+        let mut sights = vec![(0., true)];
+        pass(0., [up("web1")]).store(&history, None);
+        let mut hour = 0.;
+        for _ in 0..20 {
+            hour += [1., 1., 12., 30.][random.random_range(0..4)];
+            let (scan, good) = match random.random_range(0..7) {
+                0 => (pass(hour, [down("web1")]), Some(false)),
+                1 => (pass(hour, [host("web1", [unknown("nginx")])]), Some(false)),
+                2 => (pass(hour, []).leaving_out(&["web1"]), None),
+                3 => (pass(hour, [host("web1", [])]).probes(&["sshd"]), None),
+                4 => (
+                    pass(hour, [host("web1", [stale("nginx", "a", 0.5)])]),
+                    Some(true),
+                ),
+                _ => (pass(hour, [up("web1")]), Some(true)),
+            };
+            scan.store(&history, None);
+            sights.extend(good.map(|good| (hour, good)));
+        }
+        hour += 1.;
+        pass(hour, [up("web1")]).store(&history, None);
+        sights.push((hour, true));
+
+        let archive = Archive::open(&home.file()).unwrap();
+        let record = block_on(archive.record(Some("prod"), &Query::default(), t(hour))).unwrap();
+        for pair in sights.windows(2) {
+            let [(from, was_good), (to, is_good)] = [pair[0], pair[1]];
+            let moment = t(from + 0.5);
+            let mut gaps = record.hosts[0].unobserved.iter();
+            let listed = gaps.any(|gap| {
+                gap.probe.as_deref().is_none_or(|probe| probe == "nginx")
+                    && (gap.from..gap.to).contains(&moment)
+            });
+            let missed = !was_good || !is_good || to - from > 26.;
+            assert_eq!(listed, missed, "seed {seed}, after hour {from}: {sights:?}");
+        }
+    }
+}
