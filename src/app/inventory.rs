@@ -19,7 +19,7 @@ pub struct HostDetail<'a> {
     pub host: &'a str,
     pub groups: Vec<String>,
     #[serde(flatten)]
-    pub vars: ShownVars,
+    pub vars: ShownVars<'a>,
 }
 
 pub struct HostSummary<'a> {
@@ -40,11 +40,13 @@ pub fn details(
 pub fn summaries(inventory: &Inventory, secrets: Secrets) -> Result<Vec<HostSummary<'_>>> {
     let wanted = |name: &str| SUMMARY.iter().any(|names| names.contains(&name));
     let hosts = inventory.show(secrets, wanted).map(|host| {
-        let (host, groups, mut vars) = host?;
+        let (host, groups, vars) = host?;
         let settings = SUMMARY.map(|names| {
-            let found = names.iter().find_map(|&name| match vars.errors.get(name) {
-                Some(cause) => Some(Err(format!("{name}: {cause}"))),
-                None => vars.rendered.swap_remove(name).map(Ok),
+            let found = names.iter().find_map(|&name| {
+                let failed = vars.errors.iter().find(|entry| entry.0 == name);
+                let rendered = vars.rendered.iter().find(|entry| entry.0 == name);
+                let failed = failed.map(|(_, cause)| Err(format!("{name}: {cause}")));
+                failed.or(rendered.map(|(_, value)| Ok(value.clone())))
             });
             found.transpose()
         });

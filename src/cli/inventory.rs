@@ -65,15 +65,15 @@ fn json(inventory: &Inventory, secrets: Secrets) -> Result<String> {
     for (index, host) in details(inventory, secrets).enumerate() {
         text += if index == 0 { "\n" } else { ",\n" };
         let line = serde_json::to_string(&host?).map_err(Error::new)?;
-        // JSON leaves these control characters bare, and a terminal would act on them.
-        let is_control = |c| matches!(c, '\x7f'..='\u{9f}');
-        for piece in line.split_inclusive(is_control) {
-            match piece.chars().next_back().filter(|&c| is_control(c)) {
-                Some(c) => {
-                    text += &piece[..piece.len() - c.len_utf8()];
-                    text += &format!("\\u{:04x}", u32::from(c));
-                }
-                None => text += piece,
+        if line.is_ascii() && !line.contains('\x7f') {
+            text += &line;
+            continue;
+        }
+        // JSON leaves some control characters bare, and a terminal would act on them.
+        for c in line.chars() {
+            match c.is_control() {
+                true => text += &format!("\\u{:04x}", u32::from(c)),
+                false => text.push(c),
             }
         }
     }

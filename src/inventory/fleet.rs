@@ -7,10 +7,11 @@ use sha2::{Digest, Sha256};
 
 use super::config::{self, Settings};
 use super::graph::{ALL, Graph, HostId, UNGROUPED};
+use super::listing::{Listing, Secrets, ShownVars};
 use super::pattern::Pattern;
 use super::source::{self, Source};
 use super::value::{Origin, Value, Var};
-use super::vars::{Context, HostVars, Secrets, ShownVars, Store};
+use super::vars::{Context, HostVars, Store};
 use super::vault::{Vault, VaultOptions};
 use super::{extra_vars, paths, warn};
 use crate::error::{Error, Result};
@@ -155,7 +156,10 @@ impl Inventory {
         let hosts = self.selected.iter().map(|host| Host {
             name: name(host),
             groups: graph.group_names(*host),
-            vars: Arc::new(self.vars(*host)),
+            vars: Arc::new(HostVars {
+                store: self.store.clone(),
+                host: *host,
+            }),
         });
         Ok(Fleet {
             hosts: hosts.collect(),
@@ -164,11 +168,6 @@ impl Inventory {
             config: self.config,
             limit: self.limit,
         })
-    }
-
-    fn vars(&self, host: HostId) -> HostVars {
-        let store = self.store.clone();
-        HostVars { store, host }
     }
 
     /// The selected hosts' names.
@@ -181,10 +180,11 @@ impl Inventory {
         &self,
         secrets: Secrets,
         wanted: fn(&str) -> bool,
-    ) -> impl Iterator<Item = Result<(&str, Vec<String>, ShownVars)>> {
+    ) -> impl Iterator<Item = Result<(&str, Vec<String>, ShownVars<'_>)>> {
         let graph = &self.store.graph;
+        let mut listing = Listing::new(&self.store, secrets, wanted);
         self.selected.iter().map(move |&host| {
-            let vars = self.vars(host).show(secrets, wanted)?;
+            let vars = listing.host(host)?;
             Ok((&**graph.host_name(host), graph.group_names(host), vars))
         })
     }

@@ -6,6 +6,7 @@ mod document;
 mod extra_vars;
 mod fleet;
 mod graph;
+mod listing;
 mod paths;
 mod pattern;
 mod range;
@@ -19,8 +20,8 @@ mod vault;
 
 pub use config::find as ansible_config;
 pub use fleet::{Fleet, GroupMembers, Inventory, Request};
+pub use listing::{Secrets, ShownVars};
 pub use pattern::Pattern;
-pub use vars::{Secrets, ShownVars};
 pub use vault::VaultOptions;
 
 /// Reports something that Ansible, too, only warns about.

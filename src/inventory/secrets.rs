@@ -40,6 +40,9 @@ pub fn mask_within(text: &str) -> Cow<'_, str> {
         let lead = "sshpass +-p *|(?i-u:password|passwd|secret|token)[=:] *|--password +";
         Regex::new(&format!("({lead}){word}|(://[^/:@ ]*:)[^ ]+(@)")).expect("a valid pattern")
     });
+    if !text.contains([' ', ':', '=']) {
+        return text.into();
+    }
     if text.contains("PRIVATE KEY-----") {
         return MASK.into();
     }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use serde_json::Value as Json;
 
 use super::vault::Encrypted;
 use crate::error::Error;
@@ -182,4 +183,13 @@ pub fn parse_int(text: &str) -> Option<i128> {
         return None;
     }
     text.replace('_', "").parse().ok()
+}
+
+/// A number that JSON cannot hold is given as text.
+pub fn json_int(number: i128) -> Json {
+    serde_json::Number::from_i128(number).map_or_else(|| number.to_string().into(), Json::Number)
+}
+
+pub fn json_float(number: f64) -> Json {
+    serde_json::Number::from_f64(number).map_or_else(|| float_text(number).into(), Json::Number)
 }

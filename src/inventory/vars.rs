@@ -6,28 +6,19 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
-use serde::Serialize;
+
 use serde_json::Value as Json;
 
 use super::config::Settings;
 use super::graph::{ALL, Graph, HostId};
-use super::secrets::{MASK, is_secret_name, mask_within};
+
 use super::template::{self, Scope};
-use super::value::{Table, Value, Var, float_text};
+use super::value::{Table, Var};
 use super::vars_files::VarsDir;
 use super::vault::Vault;
 use super::warn;
 use crate::error::Result;
 use crate::model::{Sourced, Variables};
-
-/// Names that Ansible keeps for itself and leaves out when it lists a host's variables.
-const RESERVED: &str = "ansible_async_path ansible_collection_name ansible_config_file \
-    ansible_dependent_role_names ansible_diff_mode ansible_facts ansible_forks \
-    ansible_inventory_sources ansible_limit ansible_play_batch ansible_play_hosts \
-    ansible_play_hosts_all ansible_play_role_names ansible_playbook_python ansible_role_name \
-    ansible_role_names ansible_run_tags ansible_skip_tags ansible_verbosity ansible_version \
-    group_names groups hostvars inventory_dir inventory_file inventory_hostname \
-    inventory_hostname_short play_hosts playbook_dir role_name role_names role_path role_uuid";
 
 /// Everything that variables are looked up in. All hosts share it.
 pub struct Store {
@@ -198,11 +189,16 @@ impl Store {
         Ok(stages.filter_map(in_stage).reduce(over))
     }
 
-    /// All of a host's variables.
-    pub fn all(&self, host: HostId) -> Result<IndexMap<&str, Cow<'_, Var>>> {
+    /// All of a host's variables whose name is `wanted`.
+    pub fn all(
+        &self,
+        host: HostId,
+        wanted: fn(&str) -> bool,
+    ) -> Result<IndexMap<&str, Cow<'_, Var>>> {
         let layers = self.layers(host)?;
         let mut vars = IndexMap::with_capacity(layers.iter().map(|l| l.table.len()).sum());
-        for (name, var) in layers.iter().flat_map(|layer| layer.table.iter()) {
+        let entries = layers.iter().flat_map(|layer| layer.table.iter());
+        for (name, var) in entries.filter(|(name, _)| wanted(name)) {
             let below = vars.insert(&**name, Cow::Borrowed(var));
             if below.is_some_and(|below| self.settings.merge_mappings || below.origin.encrypted) {
                 vars.extend(self.lookup(host, name)?.map(|v| (&**name, Cow::Owned(v))));
@@ -234,118 +230,5 @@ impl Variables for HostVars {
 
     fn render(&self, template: &str) -> Result<String, String> {
         Scope::new(&self.store, self.host).render_as_text(template)
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Secrets {
-    Masked,
-    Shown,
-}
-
-/// A host's variables for display.
-#[derive(Debug, Default, Serialize)]
-pub struct ShownVars {
-    /// As written, without templating.
-    pub vars: IndexMap<String, Json>,
-    /// The `ansible_*` variables after templating.
-    pub rendered: IndexMap<String, Json>,
-    /// Why each of the other `ansible_*` variables cannot be evaluated.
-    #[serde(skip_serializing_if = "IndexMap::is_empty")]
-    pub errors: IndexMap<String, String>,
-}
-
-impl HostVars {
-    /// The variables whose name is `wanted`.
-    pub fn show(&self, secrets: Secrets, wanted: impl Fn(&str) -> bool) -> Result<ShownVars> {
-        static NAMES: OnceLock<Vec<&str>> = OnceLock::new();
-        let reserved = NAMES.get_or_init(|| RESERVED.split(' ').collect());
-        let masked = secrets == Secrets::Masked;
-        let mut shown = ShownVars::default();
-        for (name, var) in self.store.all(self.host)? {
-            if !wanted(name) || reserved.binary_search(&name).is_ok() {
-                continue;
-            }
-            let hidden = masked && (var.origin.encrypted || is_secret_name(name));
-            let written = match hidden {
-                true => Ok(MASK.into()),
-                false => self.written(&var.value, masked),
-            };
-            let written = written.map_err(|cause| var.origin.error(format!("{name}: {cause}")))?;
-            if name.starts_with("ansible_") {
-                let scope = Scope::new(&self.store, self.host);
-                let rendered = match var.value {
-                    _ if hidden => Ok(Some(written.clone())),
-                    Value::Vault(_) if masked => Ok(Some(written.clone())),
-                    _ => scope.variable_as_json(name),
-                };
-                match rendered {
-                    Ok(None) => {}
-                    Ok(Some(mut value)) => {
-                        if masked {
-                            mask(&mut value, scope.saw_secret());
-                        }
-                        shown.rendered.insert(name.to_owned(), value);
-                    }
-                    Err(cause) => drop(shown.errors.insert(name.to_owned(), cause)),
-                }
-            }
-            shown.vars.insert(name.to_owned(), written);
-        }
-        Ok(shown)
-    }
-
-    fn written(&self, value: &Value, masked: bool) -> Result<Json, String> {
-        Ok(match value {
-            Value::Null => Json::Null,
-            Value::Bool(flag) => Json::Bool(*flag),
-            Value::Int(number) => json_int(*number),
-            Value::Float(number) => json_float(*number),
-            Value::Str(text) | Value::Literal(text) if masked => mask_within(text).into(),
-            Value::Str(text) | Value::Literal(text) => Json::from(&**text),
-            Value::Vault(_) if masked => MASK.into(),
-            Value::Vault(encrypted) => Json::from(&*encrypted.open(&self.store.vault)?),
-            Value::List(items) => {
-                let items = items.iter().map(|item| self.written(item, masked));
-                items.collect::<Result<_, _>>()?
-            }
-            Value::Map(entries) => {
-                let entries =
-                    entries
-                        .iter()
-                        .map(|(key, value)| match masked && is_secret_name(key) {
-                            true => Ok((&**key, MASK.into())),
-                            false => Ok((&**key, self.written(value, masked)?)),
-                        });
-                entries.collect::<Result<_, String>>()?
-            }
-        })
-    }
-}
-
-fn mask(value: &mut Json, secret: bool) {
-    match value {
-        _ if secret => *value = MASK.into(),
-        Json::String(text) => *text = mask_within(text).into_owned(),
-        Json::Array(items) => items.iter_mut().for_each(|item| mask(item, false)),
-        Json::Object(entries) => (entries.iter_mut()).for_each(|(k, v)| mask(v, is_secret_name(k))),
-        _ => {}
-    }
-}
-
-/// A number that JSON cannot hold is given as text.
-pub fn json_int(number: i128) -> Json {
-    serde_json::Number::from_i128(number).map_or_else(|| number.to_string().into(), Json::Number)
-}
-
-pub fn json_float(number: f64) -> Json {
-    serde_json::Number::from_f64(number).map_or_else(|| float_text(number).into(), Json::Number)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn reserved_names_are_sorted_for_searching() {
-        assert!(super::RESERVED.split(' ').is_sorted());
     }
 }

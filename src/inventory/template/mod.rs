@@ -199,11 +199,16 @@ impl Scope {
                 "over the limit of {MAX_TEMPLATES} templates"
             )));
         }
+        let scope = Self {
+            depth: self.depth + 1,
+            ..self.clone()
+        };
+        // Most templates only name another variable, which needs no compiling.
+        if let Some(value) = lone_name(template).and_then(|name| scope.variable(name)) {
+            return python::checked(value);
+        }
         let frame = Arc::new(Frame {
-            scope: Self {
-                depth: self.depth + 1,
-                ..self.clone()
-            },
+            scope,
             emitted: Mutex::default(),
         });
         let context = Value::from_dyn_object(frame.clone());
@@ -222,6 +227,18 @@ impl Scope {
         text += &"\n".repeat(breaks(template).saturating_sub(breaks(&text)));
         Ok(Value::from(text))
     }
+}
+
+/// The name in `{{ name }}`.
+fn lone_name(template: &str) -> Option<&str> {
+    const CONSTANTS: [&str; 6] = ["true", "True", "false", "False", "none", "None"];
+    let name = template
+        .strip_prefix("{{")?
+        .strip_suffix("}}")?
+        .trim_ascii();
+    let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
+    (is_name && !CONSTANTS.contains(&name)).then_some(name)
 }
 
 /// The context of one template.

@@ -163,7 +163,7 @@ impl Object for OneHost {
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Values(match self.0.store().all(self.0.host) {
+        Enumerator::Values(match self.0.store().all(self.0.host, |_| true) {
             Ok(vars) => {
                 let own = vars.into_keys().filter(|name| !MAGIC.contains(name));
                 own.chain(MAGIC).map(Value::from).collect()

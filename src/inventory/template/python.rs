@@ -6,8 +6,7 @@ use serde_json::Value as Json;
 
 use super::call::invalid;
 use super::objects::Omit;
-use crate::inventory::value::float_text;
-use crate::inventory::vars::{json_float, json_int};
+use crate::inventory::value::{float_text, json_float, json_int};
 use crate::yaml::{Kind, Node};
 
 /// The deepest and the largest value that is converted. A lazy value can be endless.

@@ -1,0 +1,163 @@
+//! A host's variables for display, with secrets masked unless they are asked for.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+use serde_json::Value as Json;
+
+use super::graph::HostId;
+use super::secrets::{MASK, is_secret_name, mask_within};
+use super::template::Scope;
+use super::value::{Value, json_float, json_int};
+use super::vars::Store;
+use crate::error::Result;
+
+/// Names that Ansible keeps for itself and leaves out when it lists a host's variables.
+const RESERVED: &str = "ansible_async_path ansible_collection_name ansible_config_file \
+    ansible_dependent_role_names ansible_diff_mode ansible_facts ansible_forks \
+    ansible_inventory_sources ansible_limit ansible_play_batch ansible_play_hosts \
+    ansible_play_hosts_all ansible_play_role_names ansible_playbook_python ansible_role_name \
+    ansible_role_names ansible_run_tags ansible_skip_tags ansible_verbosity ansible_version \
+    group_names groups hostvars inventory_dir inventory_file inventory_hostname \
+    inventory_hostname_short play_hosts playbook_dir role_name role_names role_path role_uuid";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Secrets {
+    Masked,
+    Shown,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct ShownVars<'a> {
+    /// As written, without templating.
+    #[serde(serialize_with = "as_map")]
+    pub vars: Vec<(&'a str, Json)>,
+    /// The `ansible_*` variables after templating.
+    #[serde(serialize_with = "as_map")]
+    pub rendered: Vec<(&'a str, Json)>,
+    /// Why each of the other `ansible_*` variables cannot be evaluated.
+    #[serde(serialize_with = "as_map", skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<(&'a str, String)>,
+}
+
+fn as_map<S: Serializer>(pairs: &[(&str, impl Serialize)], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map(pairs.iter().map(|(name, value)| (name, value)))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Treatment {
+    LeaveOut,
+    Mask,
+    Show,
+}
+
+pub struct Listing<'a> {
+    store: &'a Arc<Store>,
+    masked: bool,
+    wanted: fn(&str) -> bool,
+    /// Hosts share most names, so each is judged once.
+    treatments: HashMap<&'a str, Treatment>,
+}
+
+impl<'a> Listing<'a> {
+    /// Lists the variables whose name is `wanted`.
+    pub fn new(store: &'a Arc<Store>, secrets: Secrets, wanted: fn(&str) -> bool) -> Self {
+        Self {
+            store,
+            masked: secrets == Secrets::Masked,
+            wanted,
+            treatments: HashMap::new(),
+        }
+    }
+
+    fn treatment(&mut self, name: &'a str) -> Treatment {
+        *self.treatments.entry(name).or_insert_with(|| {
+            if RESERVED.split(' ').any(|reserved| reserved == name) {
+                Treatment::LeaveOut
+            } else if self.masked && is_secret_name(name) {
+                Treatment::Mask
+            } else {
+                Treatment::Show
+            }
+        })
+    }
+
+    pub fn host(&mut self, host: HostId) -> Result<ShownVars<'a>> {
+        let masked = self.masked;
+        let mut shown = ShownVars::default();
+        for (name, var) in self.store.all(host, self.wanted)? {
+            let hidden = match self.treatment(name) {
+                Treatment::LeaveOut => continue,
+                Treatment::Mask => true,
+                Treatment::Show => {
+                    masked && (var.origin.encrypted || matches!(var.value, Value::Vault(_)))
+                }
+            };
+            let written = match hidden {
+                true => Ok(MASK.into()),
+                false => self.written(&var.value, masked),
+            };
+            let written = written.map_err(|cause| var.origin.error(format!("{name}: {cause}")))?;
+            if name.starts_with("ansible_") {
+                match hidden {
+                    true => shown.rendered.push((name, MASK.into())),
+                    false => self.render(host, name, &mut shown),
+                }
+            }
+            shown.vars.push((name, written));
+        }
+        Ok(shown)
+    }
+
+    fn render(&self, host: HostId, name: &'a str, shown: &mut ShownVars<'a>) {
+        let scope = Scope::new(self.store, host);
+        match scope.variable_as_json(name) {
+            Ok(None) => {}
+            Ok(Some(mut value)) => {
+                if self.masked {
+                    mask(&mut value, scope.saw_secret());
+                }
+                shown.rendered.push((name, value));
+            }
+            Err(cause) => shown.errors.push((name, cause)),
+        }
+    }
+
+    fn written(&self, value: &Value, masked: bool) -> Result<Json, String> {
+        Ok(match value {
+            Value::Null => Json::Null,
+            Value::Bool(flag) => Json::Bool(*flag),
+            Value::Int(number) => json_int(*number),
+            Value::Float(number) => json_float(*number),
+            Value::Str(text) | Value::Literal(text) if masked => mask_within(text).into(),
+            Value::Str(text) | Value::Literal(text) => Json::from(&**text),
+            Value::Vault(_) if masked => MASK.into(),
+            Value::Vault(encrypted) => Json::from(&*encrypted.open(&self.store.vault)?),
+            Value::List(items) => {
+                let items = items.iter().map(|item| self.written(item, masked));
+                items.collect::<Result<_, _>>()?
+            }
+            Value::Map(entries) => {
+                let entries =
+                    entries
+                        .iter()
+                        .map(|(key, value)| match masked && is_secret_name(key) {
+                            true => Ok((&**key, MASK.into())),
+                            false => Ok((&**key, self.written(value, masked)?)),
+                        });
+                entries.collect::<Result<_, String>>()?
+            }
+        })
+    }
+}
+
+fn mask(value: &mut Json, secret: bool) {
+    match value {
+        _ if secret => *value = MASK.into(),
+        Json::String(text) => *text = mask_within(text).into_owned(),
+        Json::Array(items) => items.iter_mut().for_each(|item| mask(item, false)),
+        Json::Object(entries) => (entries.iter_mut()).for_each(|(k, v)| mask(v, is_secret_name(k))),
+        _ => {}
+    }
+}
