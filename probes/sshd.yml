@@ -51,6 +51,8 @@ live:
 apply:
   reload: true
   signal: HUP
+  # There a reload can kill sshd or leave its port hanging.
+  restart-under-socket: true
 
 security:
   high:

@@ -12,7 +12,9 @@ use crate::error::{Error, Result};
 use crate::history::History;
 use crate::inventory::{Fleet, Pattern};
 use crate::judge::judge;
-use crate::model::{DigestKey, Failure, HostMemory, HostReport, SCHEMA, Scan, Stage, Sweep, Time};
+use crate::model::{
+    DigestKey, Failure, HostMemory, HostReport, SCHEMA, Scan, Stage, Status, Sweep, Time, Verdict,
+};
 use crate::policy::Policy;
 use crate::probe::{Catalog, ProbeFile};
 use crate::sweep::Sweeper;
@@ -221,6 +223,11 @@ impl Scanner {
                 (report, memory)
             }
         };
+        // Replaced libraries make a host stale only for those who ask.
+        let any_stale = report.with_verdict(Verdict::Stale).next().is_some();
+        if self.policy.gate.fail_on.library && any_stale {
+            report.status = report.status.min(Status::Stale);
+        }
         self.policy.apply(&mut report);
         if let Some(history) = history {
             trouble = trouble.or(history.store(&report, memory.as_ref()).await.err());

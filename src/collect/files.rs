@@ -70,6 +70,7 @@ impl Reader<'_> {
             }),
             missing_since: (self.fs.known(parent(real)).filter(|_| missing)).map(|s| s.times.mtime),
             optional: false,
+            covered: false,
             way,
             content: digest.map(|digest| Content {
                 digest,

@@ -88,14 +88,21 @@ pub async fn instances<'a>(
         .filter(|unit| unit.name().ends_with(".service"))
     {
         let taken = |i: &Instance<'_>| i.unit.as_ref().is_some_and(|u| u.name() == unit.name());
-        let owner = named.iter().find(|probe| probe.unit.matches(unit.name()));
+        let owner = named
+            .iter()
+            .find(|probe| !probe.kernel && probe.unit.matches(unit.name()));
         let owner = owner.filter(|_| unit.is_running() || unit.get("ActiveState") == "failed");
         let owner = owner.or(general.first().filter(|_| unit.is_running()));
         if let Some(&probe) = owner.filter(|_| !instances.iter().any(taken)) {
             by_unit.push(of_unit(host, probe, unit));
         }
     }
-    instances.extend(join_all(by_unit).await.into_iter().flatten());
+    let kernel = named
+        .iter()
+        .filter(|probe| probe.kernel)
+        .map(|probe| in_kernel(host, probe, &units));
+    let (by_unit, kernel) = join(join_all(by_unit), join_all(kernel)).await;
+    instances.extend(by_unit.into_iter().chain(kernel).flatten());
     for (&probe, installed) in probes.iter().zip(installed) {
         if installed && !instances.iter().any(|i| i.probe.name == probe.name) {
             instances.push(Instance {
@@ -139,6 +146,25 @@ async fn of_unit<'a>(host: &Host<'_>, probe: &'a Probe, unit: &Unit) -> Option<I
         probe,
         process,
         unit: Some(unit.clone()),
+    })
+}
+
+/// The first process stands in for the kernel: it has run since boot, as root, among the host's files.
+async fn in_kernel<'a>(host: &Host<'_>, probe: &'a Probe, units: &[Unit]) -> Option<Instance<'a>> {
+    let state = |state: &str| {
+        units
+            .iter()
+            .find(|u| probe.unit.matches(u.name()) && u.get("ActiveState") == state)
+    };
+    let (active, failed) = (state("active"), state("failed"));
+    let process = match active.is_some() || probe.unit.is_empty() {
+        true => Some(process::inspect(host, host.system.tasks.get(&1)?).await?),
+        false => failed.map(|_| None)?,
+    };
+    Some(Instance {
+        probe,
+        process,
+        unit: active.or(failed).cloned(),
     })
 }
 

@@ -93,14 +93,18 @@ pub async fn collect<'a>(host: &'a Host<'a>, instance: Instance<'a>) -> Collecte
 
     let ((config, own), of_unit) = join!(config::load(&service), unit_files::load(&service));
     service.config = config;
-    if service.unit.is_none() {
+    if service.unit.is_none() && !probe.kernel {
         service.facts.instance = name_outside_systemd(&service);
     }
     let mut rests_on = vec![
         (service.fs.clone(), service.keep(own)),
         (host.fs.clone(), service.keep(of_unit)),
     ];
-    if service.facts.files.is_empty() && !probe.every_unit && service.facts.gaps.is_empty() {
+    if service.facts.files.is_empty()
+        && !probe.every_unit
+        && !probe.kernel
+        && service.facts.gaps.is_empty()
+    {
         let hint = "check the probe's `files`";
         (service.facts.gaps).push(Gap::new("none of its config files was found", hint));
     }

@@ -58,7 +58,7 @@ pub fn is_managed(path: &str) -> bool {
 
 pub async fn load(service: &Service<'_>) -> Gathered {
     let mut gathered = Gathered::default();
-    let Some(unit) = &service.unit else {
+    let Some(unit) = service.unit.as_ref().filter(|_| !service.probe.kernel) else {
         return gathered;
     };
     let reader = Reader {

@@ -5,7 +5,7 @@ use super::loads::{Loads, SLACK};
 use super::service::Case;
 use super::suspects::{self, Suspect};
 use crate::model::{
-    ChangeKind, Difference, Reading, Remedy, Role, ServiceMemory, Snapshot, Time, Weight,
+    ChangeKind, Difference, Reading, Remedy, Role, ServiceMemory, Snapshot, Weight,
 };
 
 #[derive(Default)]
@@ -22,6 +22,11 @@ pub struct Divergence<'a> {
 impl Divergence<'_> {
     pub fn exists(&self) -> bool {
         !self.changes.is_empty() || !self.live.is_empty()
+    }
+
+    /// The process moved, not the disk.
+    pub fn is_runtime(&self) -> bool {
+        self.exists() && self.changes.is_empty() && self.live.iter().all(|reading| reading.mutable)
     }
 
     fn has(&self, path: &str) -> bool {
@@ -56,6 +61,7 @@ impl<'a> Case<'a> {
             ..Divergence::default()
         };
         self.clear_by_process(&mut found);
+        self.clear_by_readings(&mut found);
         self.carry_over(loads, &at_load, &mut found);
         self.add_unit_not_reloaded(loads, &at_start, &mut found);
         self.add_readings(loads, suspects, &mut found);
@@ -67,7 +73,11 @@ impl<'a> Case<'a> {
         let pending = |d: &Difference| self.probe.apply.needs_restart.matches(&d.key);
         for mut judged in older.iter().cloned() {
             let settings = compare::settings(std::slice::from_ref(&judged), self.probe.dialect);
-            if settings.iter().any(pending) && !found.has(&judged.change.path) {
+            let covered = own
+                .files
+                .iter()
+                .any(|f| f.covered && f.path == judged.change.path);
+            if settings.iter().any(pending) && !covered && !found.has(&judged.change.path) {
                 found.recorded.extend(settings.into_iter().filter(pending));
                 judged.role = Role::Startup;
                 found.changes.push(judged);
@@ -108,6 +118,41 @@ impl<'a> Case<'a> {
                 && whole().any(|reading| reading.source.as_ref() == Some(&judged.change.path))
         };
         let cleared = found.changes.extract_if(.., covered);
+        found
+            .touched
+            .extend(cleared.map(|judged| judged.change.path));
+    }
+
+    /// A file whose every setting was read live has changed only if one of them differs.
+    fn clear_by_readings(&self, found: &mut Divergence<'_>) {
+        let files = &self.own.files;
+        let differing = || {
+            self.own
+                .readings
+                .iter()
+                .filter(|r| r.differs() && r.weight == Weight::Proof)
+        };
+        let config = || {
+            files
+                .iter()
+                .filter(|file| file.role == Role::Config && file.times.is_some())
+        };
+        let agrees = |judged: &mut Judged| {
+            let path = &judged.change.path;
+            let covered = match files
+                .iter()
+                .find(|file| file.path == *path && file.times.is_some())
+            {
+                Some(file) => file.covered,
+                None => {
+                    judged.role == Role::Config
+                        && config().next().is_some()
+                        && config().all(|f| f.covered)
+                }
+            };
+            covered && !differing().any(|r| r.source.as_ref().is_none_or(|source| source == path))
+        };
+        let cleared = found.changes.extract_if(.., agrees);
         found
             .touched
             .extend(cleared.map(|judged| judged.change.path));
@@ -221,12 +266,15 @@ impl<'a> Case<'a> {
 
         // Name the file behind a difference that no time accounts for.
         if found.changes.is_empty() {
-            let sourced =
-                |path: &String| found.live.iter().any(|r| r.source.as_ref() == Some(path));
-            let ever = suspects::after(own, |_| Time::default());
-            let named = ever
-                .iter()
-                .filter(|s| sourced(&s.path) && s.at >= self.facts.system.booted_at);
+            let explains = |suspect: &&Suspect| {
+                let mut sourced = found
+                    .live
+                    .iter()
+                    .filter(|r| r.source.as_ref() == Some(&suspect.path));
+                sourced.any(|reading| !reading.mutable || suspect.at > loads.started + SLACK)
+            };
+            let ever = suspects::after(own, |_| self.facts.system.booted_at);
+            let named = ever.iter().filter(explains);
             found.changes = named.map(|suspect| Judged::by_time(suspect, own)).collect();
         }
     }

@@ -12,8 +12,10 @@ const MAX_LISTED: usize = 20;
 
 pub fn write(case: &Case<'_>, loads: &Loads<'_>, found: &Divergence<'_>, finding: &mut Finding) {
     let own = case.own;
-    let pid = finding.pid.unwrap_or_default();
-    let mut timeline = vec![(loads.started, format!("the process (pid {pid}) started"))];
+    let began = finding.pid.map_or("the host booted".into(), |pid| {
+        format!("the process (pid {pid}) started")
+    });
+    let mut timeline = vec![(loads.started, began)];
     if let Some(witness) = loads.witness {
         timeline.push((
             loads.loaded,
@@ -44,6 +46,9 @@ pub fn write(case: &Case<'_>, loads: &Loads<'_>, found: &Divergence<'_>, finding
     timeline.sort_by_key(|(at, _)| *at);
 
     let mut facts = Vec::new();
+    if found.is_runtime() {
+        facts.push("no file accounts for this, so it was changed at run time and never saved: save it, or undo it".into());
+    }
     if found.changes.len() > MAX_LISTED {
         facts.push(format!(
             "{} more files changed",
@@ -93,7 +98,8 @@ pub fn write(case: &Case<'_>, loads: &Loads<'_>, found: &Divergence<'_>, finding
             _ => finding.warnings.push(text),
         }
     }
-    if let Some(socket) = own.unit.as_ref().and_then(|unit| unit.socket.as_ref()) {
+    let socket = own.unit.as_ref().and_then(|unit| unit.socket.as_ref());
+    if let Some(socket) = socket.filter(|_| case.probe.live.listeners.is_some()) {
         facts.push(format!(
             "{socket} holds its listening sockets, so the config does not choose them"
         ));

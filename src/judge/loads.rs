@@ -62,7 +62,13 @@ impl<'a> Loads<'a> {
         let sent: Vec<&Event> = of(EventKind::ReloadSent)
             .filter(|s| trusted && !refused(s))
             .collect();
-        let direct: Vec<&Event> = of(EventKind::Loaded).chain(workers).collect();
+        let applied = of(EventKind::Started)
+            .chain(of(EventKind::ReloadSent))
+            .filter(|_| probe.kernel);
+        let direct: Vec<&Event> = of(EventKind::Loaded)
+            .chain(workers)
+            .chain(applied)
+            .collect();
         let latest = |among: &[&'a Event]| {
             among
                 .iter()

@@ -12,7 +12,7 @@ mod windows;
 
 use std::collections::BTreeMap;
 
-use crate::model::{Facts, Finding, Gap, HostMemory, HostReport, Status, Verdict};
+use crate::model::{Facts, Finding, Gap, HostMemory, HostReport, Kind, Status, Verdict};
 use crate::probe::Catalog;
 
 /// The host's report, and what the next scan should know. Memory of services that could not be
@@ -86,7 +86,11 @@ pub fn judge(
 }
 
 fn status(findings: &[Finding], gaps: &[Gap]) -> Status {
-    let any = |verdict: Verdict| findings.iter().any(|f| f.verdict == verdict);
+    let any = |verdict: Verdict| {
+        findings.iter().any(|f| {
+            f.verdict == verdict && !(f.kind == Kind::Library && verdict == Verdict::Stale)
+        })
+    };
     if findings.iter().any(|finding| finding.failed) {
         Status::Failed
     } else if any(Verdict::Stale) {

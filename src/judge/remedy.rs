@@ -22,6 +22,17 @@ pub fn choose(
         .zip(case.own.process.as_ref()))
     .map(|(signal, process)| format!("kill -{signal} {}", process.pid));
     let command = match remedy {
+        Remedy::Reload if case.probe.apply.command.is_some() => case.probe.apply.command.clone(),
+        Remedy::Manual if found.is_runtime() => None,
+        Remedy::Manual if found.live.iter().any(|r| r.command.is_some()) => {
+            let mut commands: Vec<&str> = found
+                .live
+                .iter()
+                .filter_map(|r| r.command.as_deref())
+                .collect();
+            commands.dedup();
+            Some(commands.join(" && "))
+        }
         Remedy::Reload => {
             let by_unit = name.filter(|_| unit.is_some_and(|unit| unit.can_reload));
             by_unit
@@ -51,6 +62,10 @@ pub fn choose(
 }
 
 fn remedy(case: &Case<'_>, loads: &Loads<'_>, found: &Divergence<'_>) -> Remedy {
+    // Only a person knows whether the value should be saved or undone.
+    if found.is_runtime() {
+        return Remedy::Manual;
+    }
     let own = case.own;
     let accepted = own.dump.as_ref().and_then(|dump| dump.accepted);
     let last_change = found.changes.iter().map(|judged| judged.change.at).max();
@@ -78,7 +93,8 @@ fn remedy(case: &Case<'_>, loads: &Loads<'_>, found: &Divergence<'_>) -> Remedy 
     let restart_only = &case.probe.apply.needs_restart;
     // Under socket activation a reload can kill the service or leave its port hanging.
     let needs_restart = !case.can_reload()
-        || own.unit.as_ref().is_some_and(|unit| unit.socket.is_some())
+        || (case.probe.apply.restart_under_socket
+            && own.unit.as_ref().is_some_and(|unit| unit.socket.is_some()))
         || found
             .changes
             .iter()

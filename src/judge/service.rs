@@ -9,8 +9,8 @@ use super::loads::{Loads, SLACK};
 use super::suspects::{self, Suspect};
 use super::{evidence, remedy, security, windows};
 use crate::model::{
-    Confidence, Difference, Facts, Finding, Gap, Remedy, ServiceFacts, ServiceMemory, Severity,
-    Snapshot, Time, Verdict,
+    Confidence, Difference, Facts, Finding, Gap, Kind, Remedy, ServiceFacts, ServiceMemory,
+    Severity, Snapshot, Time, Verdict,
 };
 use crate::probe::Probe;
 
@@ -27,7 +27,9 @@ pub struct Case<'a> {
 impl<'a> Case<'a> {
     pub fn can_reload(&self) -> bool {
         let unit = self.own.unit.as_ref();
-        let by_default = self.probe.apply.signal.is_some() || unit.is_some_and(|u| u.can_reload);
+        let by_default = self.probe.apply.signal.is_some()
+            || self.probe.apply.command.is_some()
+            || unit.is_some_and(|u| u.can_reload);
         self.probe.apply.reload.unwrap_or(by_default)
     }
 
@@ -50,7 +52,7 @@ impl<'a> Case<'a> {
             return (finding, self.prior.map(|_| memory));
         };
         let loads = Loads::weigh(own, self.probe, process.started_at);
-        finding.pid = Some(process.pid);
+        finding.pid = Some(process.pid).filter(|_| !self.probe.kernel);
         finding.started_at = Some(loads.started);
         finding.loaded_at = Some(loads.loaded);
 
@@ -120,6 +122,9 @@ impl<'a> Case<'a> {
             || rejected;
         if proven {
             finding.confidence = Confidence::Confirmed;
+        }
+        if divergence.is_runtime() {
+            finding.kind = Kind::Runtime;
         }
         finding.window = Some(window);
         finding.changes = divergence

@@ -53,7 +53,12 @@ pub fn open(case: &Case<'_>, loads: &Loads<'_>, changes: &[Judged], live: &[&Rea
         let sourced = |path: &String| live.iter().any(|r| r.source.as_ref() == Some(path));
         let all = suspects::after(case.own, |_| loads.started + SLACK);
         let own = all.iter().filter(|s| sourced(&s.path)).map(|s| s.at).max();
-        let any = all.iter().filter(|s| !s.doubtful).map(|s| s.at).max();
+        let moved = live.iter().all(|reading| reading.mutable);
+        let any = all
+            .iter()
+            .filter(|s| !s.doubtful && !moved)
+            .map(|s| s.at)
+            .max();
         bounds.push((loads.started, own.or(any).unwrap_or(case.facts.now)));
     }
     let earliest = bounds
@@ -165,7 +170,13 @@ pub fn closed(case: &Case<'_>, loads: &Loads<'_>, open: Option<&Window>) -> Vec<
     };
     let mut by_end: BTreeMap<(Time, Ending), Vec<suspects::Suspect>> = BTreeMap::new();
     for suspect in suspects::after(case.own, |_| first.max(accounted) + SLACK) {
-        let end = next_load(loads, suspect.at, suspect.role.is_reloaded());
+        // A process may write such a file itself, and then it never differed.
+        let covered = case
+            .own
+            .files
+            .iter()
+            .any(|f| f.covered && f.path == suspect.path);
+        let end = next_load(loads, suspect.at, suspect.role.is_reloaded()).filter(|_| !covered);
         // What the open window covers has not ended, whatever was loaded meanwhile.
         let end =
             end.filter(|(end, _)| open.is_none_or(|open| *end <= open.earliest_start + SLACK));

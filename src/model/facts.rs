@@ -107,6 +107,9 @@ pub struct FileFacts {
     pub missing_since: Option<Time>,
     /// The service starts without it, so that its absence need not be a change.
     pub optional: bool,
+    /// Live readings cover all that it says, so that its times count only where one differs.
+    #[serde(default)]
+    pub covered: bool,
     /// The links and folders on the way to it that have changed since boot.
     pub way: Vec<Step>,
     pub content: Option<Content>,
@@ -198,6 +201,12 @@ pub struct Reading {
     pub weight: Weight,
     /// What a difference needs beyond a reload, where the check itself knows.
     pub needs: Option<super::Remedy>,
+    /// The running value can be changed without any file, as by `CONFIG SET`.
+    #[serde(default)]
+    pub mutable: bool,
+    /// The shell command that mends a difference whose remedy is `manual`.
+    #[serde(default)]
+    pub command: Option<String>,
 }
 
 impl Reading {
@@ -212,6 +221,8 @@ impl Reading {
             source: None,
             weight: Weight::Proof,
             needs: None,
+            mutable: false,
+            command: None,
         }
     }
 

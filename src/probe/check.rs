@@ -31,7 +31,7 @@ fn mistake(probe: &Probe) -> Option<(String, String)> {
             "a name is made of lower-case letters, digits, `-` and `_`",
         ),
         (
-            probe.unit.is_empty() && probe.process.is_none() && !probe.every_unit,
+            probe.unit.is_empty() && probe.process.is_none() && !probe.every_unit && !probe.kernel,
             "name:",
             "nothing says how to find the service: give `unit` or `process`",
         ),

@@ -24,6 +24,10 @@ pub struct Probe {
     /// Judge every running service that no other selected probe has taken.
     #[serde(default)]
     pub every_unit: bool,
+    /// What it loads lives in the kernel, so there is no process. It is judged whenever its
+    /// `unit` is active, or always if it has none.
+    #[serde(default)]
+    pub kernel: bool,
     /// Values for `$name`, each from the first source that has one.
     #[serde(default)]
     pub vars: IndexMap<String, Vec<Source>>,
@@ -217,6 +221,11 @@ pub struct Apply {
     pub reload: Option<bool>,
     /// The signal that reloads it outside systemd, such as `HUP`.
     pub signal: Option<String>,
+    /// The shell command that reloads it, where that is not its unit's reload or a signal.
+    pub command: Option<String>,
+    /// Under socket activation a reload is unsafe, so a restart is advised instead.
+    #[serde(default)]
+    pub restart_under_socket: bool,
     /// Settings that a reload does not load.
     #[serde(default)]
     pub needs_restart: Globs,

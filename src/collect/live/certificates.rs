@@ -201,7 +201,14 @@ async fn handshake(
     address: SocketAddr,
     name: Option<&str>,
 ) -> Option<Vec<u8>> {
-    let builder = ClientConfig::builder();
+    #[expect(
+        deprecated,
+        reason = "it lacks post-quantum key exchange, and nothing secret is sent"
+    )]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .ok()?;
     let algorithms = builder.crypto_provider().signature_verification_algorithms;
     let schemes = algorithms.supported_schemes();
     let config = builder

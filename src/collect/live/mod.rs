@@ -5,10 +5,10 @@ mod listeners;
 mod sockets;
 mod ssh_offer;
 
-use futures::join;
+use futures::future::{LocalBoxFuture, join_all};
 
 use super::service::Service;
-use crate::model::Reading;
+use crate::model::{Event, Gap, Reading};
 
 #[derive(Default)]
 pub struct Outcome {
@@ -17,6 +17,13 @@ pub struct Outcome {
     pub notes: Vec<String>,
     /// Settings whose files this process turns out to read afresh at each use.
     pub rereads: Vec<&'static str>,
+    /// Files of which the readings cover every setting.
+    pub covers: Vec<String>,
+    /// Loads that the service itself reports.
+    pub events: Vec<Event>,
+    /// What could not be asked and could hide a difference.
+    pub gaps: Vec<Gap>,
+    pub warnings: Vec<String>,
 }
 
 impl Outcome {
@@ -43,16 +50,23 @@ pub async fn check(service: &mut Service<'_>) {
         false => Ok(Vec::new()),
     };
     let owned = sockets.as_deref().unwrap_or_default();
-    let outcomes: [Outcome; 3] = join!(
-        async { listeners::check(service, &sockets) },
-        certificates::check(service, owned),
-        ssh_offer::check(service, owned),
-    )
-    .into();
+    let checks: Vec<LocalBoxFuture<'_, Outcome>> = vec![
+        Box::pin(async { listeners::check(service, &sockets) }),
+        Box::pin(certificates::check(service, owned)),
+        Box::pin(ssh_offer::check(service, owned)),
+    ];
+    let outcomes = join_all(checks).await;
     for outcome in outcomes {
         let facts = &mut service.facts;
         facts.readings.extend(outcome.readings);
         facts.notes.extend(outcome.notes);
+        facts.gaps.extend(outcome.gaps);
+        facts.warnings.extend(outcome.warnings);
+        facts.events.extend(outcome.events);
+        facts.events.sort_by_key(|event| event.at);
+        for file in &mut facts.files {
+            file.covered |= outcome.covers.contains(&file.path);
+        }
         let reread = |key: &String| outcome.rereads.iter().any(|r| r.eq_ignore_ascii_case(key));
         (facts.files).retain(|file| !file.named_by.as_ref().is_some_and(reread));
     }
