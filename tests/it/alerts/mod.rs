@@ -2,6 +2,7 @@
 
 mod delivery;
 mod mail;
+mod scan;
 mod servers;
 
 use std::path::Path;
