@@ -1,0 +1,19 @@
+- name: Configure
+  hosts: web
+  gather_facts: false
+  tasks:
+    - block:
+      - name: Write app config
+        raw: "{{ do }} write app"
+        register: out
+        changed_when: out.stdout != ""
+      - name: Check disk space
+        raw: "{{ do }} check"
+        changed_when: false
+      notify: Restart app
+    - name: Record the rollout
+      raw: "{{ do }} finish"
+      changed_when: false
+  handlers:
+    - name: Restart app
+      raw: "{{ do }} restart app"

@@ -1,0 +1,17 @@
+- name: Configure
+  hosts: web
+  gather_facts: false
+  tasks:
+    - name: Write app config
+      raw: "{{ do }} write app"
+      register: out
+      changed_when: out.stdout != ""
+      notify: Restart it
+    - name: Record the rollout
+      raw: "{{ do }} finish"
+      changed_when: false
+  handlers:
+    - name: Restart it
+      raw: "{{ do }} restart proxy"
+    - name: Restart it
+      raw: "{{ do }} restart app"

@@ -1,0 +1,16 @@
+- name: Configure
+  hosts: web
+  gather_facts: false
+  tasks:
+    - name: Write app config
+      raw: "{{ do }} write app"
+      register: out
+      changed_when: out.stdout != ""
+      notify: Restart app
+    - meta: end_play
+    - name: Record the rollout
+      raw: "{{ do }} finish"
+      changed_when: false
+  handlers:
+    - name: Restart app
+      raw: "{{ do }} restart app"

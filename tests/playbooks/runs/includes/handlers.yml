@@ -1,0 +1,2 @@
+- name: Restart proxy
+  raw: "{{ do }} restart proxy"

@@ -1,0 +1,4 @@
+- name: Announce
+  debug: {msg: done}
+- name: Bounce it
+  raw: "{{ do }} restart app"

@@ -1,0 +1,25 @@
+- name: Configure
+  hosts: web
+  gather_facts: false
+  tasks:
+    - block:
+      - name: Write app config
+        raw: "{{ do }} write app"
+        register: out
+        changed_when: out.stdout != ""
+        notify: Restart app
+      - name: Check disk space
+        raw: "{{ do }} check"
+        changed_when: false
+      rescue:
+        - name: Give up
+          fail: {msg: giving up}
+      always:
+        - name: Tidy up
+          debug: {msg: done}
+    - name: Record the rollout
+      raw: "{{ do }} finish"
+      changed_when: false
+  handlers:
+    - name: Restart app
+      raw: "{{ do }} restart app"

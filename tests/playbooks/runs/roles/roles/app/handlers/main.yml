@@ -1,0 +1,2 @@
+- name: Restart app
+  raw: "{{ do }} restart app"

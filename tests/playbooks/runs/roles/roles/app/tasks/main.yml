@@ -1,0 +1,4 @@
+- raw: "{{ do }} write app"
+  register: out
+  changed_when: out.stdout != ""
+  notify: Restart app

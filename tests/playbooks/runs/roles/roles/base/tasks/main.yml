@@ -1,0 +1,2 @@
+- name: Warm the cache
+  raw: "true"

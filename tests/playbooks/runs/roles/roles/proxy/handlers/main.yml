@@ -1,0 +1,2 @@
+- raw: "{{ do }} restart proxy"
+  listen: proxy changed

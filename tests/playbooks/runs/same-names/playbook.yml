@@ -1,0 +1,22 @@
+- name: Configure
+  hosts: web
+  gather_facts: false
+  tasks:
+    - name: Step
+      raw: "true"
+    - name: Step
+      raw: "{{ do }} write app"
+      register: out
+      changed_when: out.stdout != ""
+      notify: Restart app
+    - name: Check disk space
+      raw: "{{ do }} check"
+      changed_when: false
+    - name: Step
+      raw: "true"
+    - name: Record the rollout
+      raw: "{{ do }} finish"
+      changed_when: false
+  handlers:
+    - name: Restart app
+      raw: "{{ do }} restart app"

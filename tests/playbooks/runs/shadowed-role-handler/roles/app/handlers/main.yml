@@ -1,0 +1,2 @@
+- name: Restart service
+  raw: "{{ do }} restart app"

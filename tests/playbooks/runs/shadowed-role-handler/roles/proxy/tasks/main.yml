@@ -1,0 +1,5 @@
+- name: Write proxy config
+  raw: "{{ do }} write proxy"
+  register: out
+  changed_when: out.stdout != ""
+  notify: Restart service
