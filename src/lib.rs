@@ -13,6 +13,7 @@ pub mod inventory;
 pub mod judge;
 pub mod model;
 pub mod notify;
+pub mod playbook;
 pub mod policy;
 pub mod probe;
 pub mod report;

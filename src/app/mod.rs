@@ -3,6 +3,8 @@
 pub mod explain;
 pub mod history;
 pub mod inventory;
+pub mod lint;
 pub mod recording;
 pub mod report;
 pub mod scan;
+pub mod triage;

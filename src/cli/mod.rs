@@ -8,12 +8,14 @@ mod history;
 pub mod history_args;
 mod inventory;
 pub mod inventory_args;
+mod lint;
 pub mod output_args;
 pub mod policy_args;
 mod probes;
 mod report;
 mod scan;
 pub mod scan_args;
+mod triage;
 
 use std::process::ExitCode;
 
@@ -51,6 +53,10 @@ enum Command {
     Config(config::Config),
     /// Show the hosts, groups and variables that a scan would use
     Inventory(inventory::ShowInventory),
+    /// Read the log of an Ansible run, and say which hosts missed a handler
+    Triage(triage::TriageCommand),
+    /// Find what in a playbook can leave a service on its old config
+    Lint(lint::LintCommand),
 }
 
 impl Command {
@@ -63,6 +69,8 @@ impl Command {
             Self::History(command) => command.run(),
             Self::Config(command) => command.run(),
             Self::Inventory(command) => command.run(),
+            Self::Triage(command) => command.run(),
+            Self::Lint(command) => command.run(),
         }
     }
 }

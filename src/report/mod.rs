@@ -14,6 +14,7 @@ mod html;
 mod json;
 mod jsonl;
 mod junit;
+pub mod lint;
 mod markdown;
 mod markup;
 mod names;
@@ -27,6 +28,7 @@ mod schema;
 mod story;
 mod table;
 mod totals;
+pub mod triage;
 
 use std::io::{self, Write};
 

@@ -5,6 +5,8 @@ mod formats;
 mod history;
 mod inventory;
 mod lab;
+mod lint;
 mod settings;
 mod transport;
+mod triage;
 mod waivers;

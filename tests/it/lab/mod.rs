@@ -6,6 +6,7 @@
 
 mod connection;
 mod hosts;
+mod triage;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,118 @@
+//! Reads a log, with its playbook if there is one, and gives each host its outcome.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::inventory::Fleet;
+use crate::model::Scan;
+use crate::playbook::lint::{self, MISSING_NOTIFY};
+use crate::playbook::log;
+use crate::playbook::triage::{self, Playbook, Triage};
+use crate::probe::Catalog;
+use crate::text;
+
+const MAX_LOG_BYTES: u64 = 512 << 20;
+
+/// Which hosts `--confirm` scans.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Confirm {
+    /// Those that may have missed a handler, or whose state the log leaves open
+    Suspects,
+    /// Every host in the log
+    All,
+}
+
+/// `log` is a file, or `-` for standard input.
+pub fn run(log: &Path, playbooks: &[PathBuf], catalog: &Catalog) -> Result<Triage> {
+    let name = if log == "-" {
+        Path::new("standard input")
+    } else {
+        log
+    };
+    let log = read(log)
+        .and_then(|text| log::parse(&text))
+        .map_err(|error| error.in_file(name))?;
+    if playbooks.is_empty() {
+        return Ok(triage::triage(&log, None));
+    }
+    let plays = super::lint::load(playbooks)?;
+    let faults = lint::lint(&plays, catalog, false).findings.into_iter();
+    let playbook = Playbook {
+        plays: &plays,
+        unnotified: faults
+            .filter(|f| f.rule == MISSING_NOTIFY)
+            .map(|f| f.task.place)
+            .collect(),
+    };
+    Ok(triage::triage(&log, Some(&playbook)))
+}
+
+/// The hosts of `fleet` that are to be scanned, if any. Those that it lacks are noted.
+pub fn narrow(mut fleet: Fleet, triage: &mut Triage, which: Confirm) -> Result<Option<Fleet>> {
+    let all = which == Confirm::All;
+    let suspects = triage
+        .hosts
+        .iter()
+        .filter(|h| all || h.may_be_stale() || h.is_unseen());
+    let wanted: HashSet<&str> = suspects.map(|host| host.host.as_str()).collect();
+    let Some(example) = wanted.iter().min() else {
+        let note = "No host is suspect, so none was scanned; --confirm=all scans them all.";
+        triage.notes.push(note.to_owned());
+        return Ok(None);
+    };
+    fleet.hosts.retain(|host| wanted.contains(&*host.name));
+    if fleet.hosts.is_empty() {
+        let cause = format!(
+            "no host to confirm, such as {example}, is among the inventory's selected hosts"
+        );
+        return Err(Error::new(cause).hint("give the inventory that the playbook ran with"));
+    }
+    if fleet.hosts.len() < wanted.len() {
+        triage.notes.push(format!(
+            "Only {} of the {} hosts to confirm were scanned; the inventory or --limit leaves out the rest.",
+            fleet.hosts.len(),
+            wanted.len()
+        ));
+    }
+    Ok(Some(fleet))
+}
+
+/// Sets each scanned host's report beside the log's claim.
+pub fn attach(triage: &mut Triage, scan: Scan) {
+    let mut reports: HashMap<_, _> = scan
+        .hosts
+        .into_iter()
+        .map(|r| (r.host.clone(), r))
+        .collect();
+    for host in &mut triage.hosts {
+        host.scan = reports.remove(&host.host);
+    }
+}
+
+fn read(path: &Path) -> Result<String> {
+    let unreadable = |error| Error::new(format!("cannot be read: {error}"));
+    let too_long = || Error::new(format!("is over the limit of {MAX_LOG_BYTES} bytes"));
+    let source: Box<dyn Read> = if path == "-" {
+        Box::new(std::io::stdin())
+    } else if path.metadata().map_err(unreadable)?.len() > MAX_LOG_BYTES {
+        return Err(too_long());
+    } else {
+        Box::new(File::open(path).map_err(unreadable)?)
+    };
+    let mut bytes = Vec::new();
+    source
+        .take(MAX_LOG_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .map_err(unreadable)?;
+    match bytes[..] {
+        _ if bytes.len() as u64 > MAX_LOG_BYTES => Err(too_long()),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => text::decode(&bytes),
+        [0x1f, 0x8b, ..] => Err(Error::new("is compressed").hint("zcat LOG | confgap triage -")),
+        // A command's output may hold any bytes, and a log may be cut inside a character.
+        _ => Ok(String::from_utf8(bytes)
+            .unwrap_or_else(|e| String::from_utf8_lossy(e.as_bytes()).into_owned())),
+    }
+}

@@ -1,0 +1,50 @@
+//! `confgap lint`
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::policy_args::ConfigArgs;
+use super::scan_args::ProbeDirs;
+use super::{Exit, print};
+use crate::app;
+use crate::error::{Error, Result};
+use crate::playbook::lint::Finding;
+use crate::probe::Catalog;
+use crate::report::lint::{self, Format};
+
+#[derive(Args)]
+pub struct LintCommand {
+    /// Playbooks, or the folders of roles
+    #[arg(required = true, value_name = "PLAYBOOK")]
+    paths: Vec<PathBuf>,
+
+    /// Also show advice. It never changes the exit code
+    #[arg(long)]
+    advice: bool,
+
+    /// What to print on standard output
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+
+    #[command(flatten)]
+    config: ConfigArgs,
+
+    #[command(flatten)]
+    probe_dirs: ProbeDirs,
+}
+
+impl LintCommand {
+    pub fn run(self) -> Result<Exit> {
+        let catalog = Catalog::load(&self.probe_dirs.all(&self.config.load()?))?;
+        let found = app::lint::run(&self.paths, &catalog, self.advice)?;
+        let mut out = Vec::new();
+        lint::write(&mut out, self.format, &found).map_err(Error::new)?;
+        print(&String::from_utf8_lossy(&out))?;
+        Ok(match found.findings.iter().any(Finding::is_fault) {
+            true => Exit::Found,
+            false if found.unread.is_empty() => Exit::Clean,
+            false => Exit::Incomplete,
+        })
+    }
+}

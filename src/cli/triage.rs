@@ -1,0 +1,100 @@
+//! `confgap triage`
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::policy_args::{ConfigArgs, GateArgs};
+use super::scan_args::{ScanArgs, runtime, scan_with_progress};
+use super::{Exit, print};
+use crate::app::triage::{self as job, Confirm};
+use crate::error::{Error, Result};
+use crate::playbook::triage::{HostTriage, Triage};
+use crate::report::triage::{self, Format};
+use crate::settings::Settings;
+use crate::text::printable;
+
+#[derive(Args)]
+pub struct TriageCommand {
+    /// The output of ansible-playbook, or - for standard input
+    log: PathBuf,
+
+    /// The playbook that was run, which says what each task notifies. May be repeated
+    #[arg(long, value_name = "FILE")]
+    playbook: Vec<PathBuf>,
+
+    /// What to print on standard output
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+
+    /// Scan the hosts, and set what they run beside what the log says
+    #[arg(long, value_enum, value_name = "HOSTS", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "suspects")]
+    confirm: Option<Confirm>,
+
+    #[command(flatten)]
+    config: ConfigArgs,
+
+    #[command(flatten)]
+    scan: ScanArgs,
+}
+
+impl TriageCommand {
+    pub fn run(mut self) -> Result<Exit> {
+        let inventory = &self.scan.inventory;
+        let names_hosts =
+            self.scan.local || inventory.limit.is_some() || !inventory.inventory.is_empty();
+        if names_hosts && self.confirm.is_none() {
+            return Err(Error::new(
+                "--inventory, --limit and --local choose the hosts that --confirm scans",
+            )
+            .hint("add --confirm, or leave them out to read the log alone"));
+        }
+        let settings = self.config.load()?;
+        let mut found = job::run(&self.log, &self.playbook, &self.scan.catalog(&settings)?)?;
+        if let Some(which) = self.confirm {
+            self.confirm(&mut found, which, &settings)?;
+        }
+        let mut out = Vec::new();
+        triage::write(&mut out, self.format, &found).map_err(Error::new)?;
+        print(&String::from_utf8_lossy(&out))?;
+        if self.format == Format::Hosts {
+            for warning in triage::host_list_warnings(&found) {
+                anstream::eprintln!("warning: {}", printable(&warning));
+            }
+        }
+        Ok(if found.hosts.iter().any(HostTriage::may_be_stale) {
+            Exit::Found
+        } else if !found.complete || found.hosts.iter().any(HostTriage::is_unseen) {
+            Exit::Incomplete
+        } else {
+            Exit::Clean
+        })
+    }
+
+    fn confirm(&mut self, found: &mut Triage, which: Confirm, settings: &Settings) -> Result<()> {
+        let beside = self
+            .playbook
+            .first()
+            .and_then(|path| path.parent()?.to_str());
+        if let Some(folder) = beside.filter(|folder| !folder.is_empty()) {
+            self.scan
+                .inventory
+                .playbook_dir
+                .get_or_insert(folder.to_owned());
+        }
+        let Some(fleet) = job::narrow(self.scan.fleet()?, found, which)? else {
+            return Ok(());
+        };
+        let runtime = runtime()?;
+        let scan = runtime.block_on(async {
+            let policy = GateArgs::default().policy(settings)?;
+            let scanner = self.scan.scanner(settings, policy, &fleet.sources)?;
+            scan_with_progress(&scanner, &fleet, &self.scan.reach(&fleet)?).await
+        });
+        // A name lookup that still hangs must not hold the process.
+        runtime.shutdown_background();
+        job::attach(found, scan?);
+        Ok(())
+    }
+}

@@ -1,0 +1,27 @@
+//! One file for each rule.
+
+mod duplicate_handler;
+mod listen_captures_name;
+mod missing_notify;
+mod missing_validate;
+mod notify_never_fires;
+mod reload_needs_restart;
+mod run_once_handler;
+mod unflushed_notify;
+mod unknown_handler;
+
+use super::Rule;
+
+pub const MISSING_NOTIFY: &str = missing_notify::RULE.name;
+
+pub const RULES: &[Rule] = &[
+    duplicate_handler::RULE,
+    listen_captures_name::RULE,
+    missing_notify::RULE,
+    missing_validate::RULE,
+    notify_never_fires::RULE,
+    reload_needs_restart::RULE,
+    run_once_handler::RULE,
+    unflushed_notify::RULE,
+    unknown_handler::RULE,
+];

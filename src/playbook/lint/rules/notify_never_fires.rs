@@ -1,0 +1,34 @@
+//! Only a task that reports a change notifies.
+
+use crate::model::Severity;
+use crate::playbook::lint::{Edit, Finding, Likelihood, Rule};
+use crate::playbook::source::Play;
+use crate::probe::Catalog;
+
+pub const RULE: Rule = Rule {
+    name: "notify-never-fires",
+    summary: "A task with `changed_when: false` has a `notify`",
+    check,
+};
+
+fn check(play: &Play, _: &Catalog) -> Vec<Finding> {
+    let findings = play.all().filter_map(|task| {
+        let (place, notify) = (task.never_changes()?, task.notify.first()?);
+        // A check inside a block that notifies is meant to stay silent.
+        if !task.has_own("notify") && task.written_file().is_none() {
+            return None;
+        }
+        let message = format!(
+            "\"{}\" is never notified, since the task never reports a change",
+            notify.name
+        );
+        let help = match task.is_command() {
+            true => "register the result and give `changed_when` a real test, or remove it",
+            false => "remove `changed_when`: the module knows whether it changed anything",
+        };
+        let finding = Finding::new(task, &place, message).rated(Severity::High, Likelihood::High);
+        let finding = finding.see(&notify.place, "fires only on a change");
+        Some(finding.help(help, Edit::remove_keyword(&place, "changed_when")))
+    });
+    findings.collect()
+}

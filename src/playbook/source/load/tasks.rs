@@ -1,0 +1,194 @@
+//! Lists of tasks, with their blocks, includes and imports.
+
+use std::path::{Path, PathBuf};
+
+use super::{Loader, PLAY_HANDLERS, Scope, Target, add_vars};
+use crate::error::Result;
+use crate::playbook::source::task::items;
+use crate::playbook::source::template::{self, Vars};
+use crate::playbook::source::{Place, Task};
+use crate::yaml::Node;
+
+impl Loader<'_> {
+    pub(super) fn tasks(
+        &mut self,
+        list: Option<&Node>,
+        place: &Place,
+        scope: &Scope,
+    ) -> Result<()> {
+        let Some(list) = list.filter(|list| !list.is_null()) else {
+            return Ok(());
+        };
+        let Some(entries) = list.as_seq() else {
+            return Err(list.error(format!(
+                "expected a list of tasks, found {}",
+                list.describe()
+            )));
+        };
+        for node in entries.iter().filter(|node| !node.is_null()) {
+            if node.as_map().is_none() {
+                return Err(node.error(format!("expected a task, found {}", node.describe())));
+            }
+            let place = place.at(node.line);
+            self.nested(|loader| match node.get("block") {
+                Some(_) => loader.block(node, &place, scope),
+                None => loader.task(node, &place, scope),
+            })?;
+        }
+        Ok(())
+    }
+
+    fn block(&mut self, node: &Node, place: &Place, scope: &Scope) -> Result<()> {
+        let mut scope = scope.clone();
+        scope.keywords = scope.keywords.and(node, place);
+        add_vars(&mut scope.vars, node.get("vars"), true);
+        let part = |key| node.get(key).map_or(&[][..], items);
+        let flushes =
+            |node| Task::read(node, place.clone(), &scope.keywords).is_meta("flush_handlers");
+        let mut inner = scope.clone();
+        inner.keywords.guarded |= !part("rescue").is_empty() || part("always").iter().any(flushes);
+        self.tasks(node.get("block"), place, &inner)?;
+        let mut rescue = scope.clone();
+        rescue.keywords.conditional = true;
+        self.tasks(node.get("rescue"), place, &rescue)?;
+        self.tasks(node.get("always"), place, &scope)
+    }
+
+    fn task(&mut self, node: &Node, place: &Place, scope: &Scope) -> Result<()> {
+        let mut task = Task::read(node, place.clone(), &scope.keywords);
+        task.role = scope.role.as_ref().map(|(name, _)| name.clone());
+        task.vars = scope.vars.clone();
+        add_vars(&mut task.vars, node.get("vars"), true);
+        task.list = scope.list;
+        let imports = matches!(task.module.as_str(), "import_tasks" | "import_role");
+        if !imports {
+            match scope.target {
+                Target::Tasks => &mut self.play.tasks,
+                Target::Handlers => &mut self.play.handlers,
+                Target::HandlerParts => &mut self.play.handler_parts,
+            }
+            .push(task.clone());
+        }
+        if !imports && !task.is_include() {
+            return Ok(());
+        }
+        let mut inner = scope.clone();
+        inner.vars = task.vars.clone();
+        if imports || task.module == "include" {
+            inner.keywords = scope.keywords.and(node, place);
+        } else {
+            // An include keeps its own keywords, and hands down those under `apply`.
+            inner.keywords.conditional = task.keywords.conditional;
+            let mut values = node.as_map().unwrap_or_default().iter();
+            if let Some(apply) = values.find_map(|(_, value)| value.get("apply")) {
+                inner.keywords = inner.keywords.and(apply, place);
+            }
+        }
+        if !imports && scope.target == Target::Handlers {
+            inner.target = Target::HandlerParts;
+        }
+        if task.module.ends_with("_role") {
+            let name = task.arg(&["name", "role"]).unwrap_or_default();
+            if let Some(dir) = self.find_role(&name, place, scope) {
+                let before = self.play.handlers.len();
+                self.role(&dir, &task.args, &inner)?;
+                for handler in self.play.handlers[before..].iter_mut().filter(|_| !imports) {
+                    handler.list = handler.list % PLAY_HANDLERS + 2 * PLAY_HANDLERS;
+                }
+            }
+            return Ok(());
+        }
+        let name = task.args.get("file").unwrap_or(&task.free_form);
+        self.task_files(name, place, &inner)
+    }
+
+    /// Reads the file of tasks that `name` stands for, or with variables in it each that it could.
+    fn task_files(&mut self, name: &str, place: &Place, scope: &Scope) -> Result<()> {
+        let role_dir = scope.role.as_ref().map(|(_, dir)| dir);
+        let part = if scope.target == Target::Tasks {
+            "tasks"
+        } else {
+            "handlers"
+        };
+        let mut folders: Vec<PathBuf> = place
+            .file
+            .path
+            .parent()
+            .map(Path::to_owned)
+            .into_iter()
+            .collect();
+        folders.extend(
+            role_dir
+                .into_iter()
+                .flat_map(|d| [d.join(part), d.join("tasks"), d.clone()]),
+        );
+        let own_folders = folders.len();
+        folders.extend(
+            self.open
+                .iter()
+                .rev()
+                .filter_map(|f| Some(f.path.parent()?.to_owned())),
+        );
+        let name = template::expand(name, &Vars::new());
+        let name = name
+            .replace("{{ role_path }}/", "")
+            .replace("{{ playbook_dir }}/", "");
+        let mut scope = scope.clone();
+        let mut paths: Vec<PathBuf> = Vec::new();
+        if !template::is_template(&name) {
+            // The old `include` takes variables after the file's name.
+            let names = [name.as_str(), name.split(' ').next().unwrap_or_default()];
+            let mut tried = names
+                .iter()
+                .flat_map(|name| folders.iter().map(move |f| f.join(name)));
+            paths.extend(tried.find(|path| path.is_file()));
+        } else if role_dir.is_some() || !name.starts_with('{') {
+            let pieces = template::pieces(&name)
+                .into_iter()
+                .map(glob::Pattern::escape);
+            let mut pattern = pieces.collect::<Vec<_>>().join("*");
+            while pattern.contains("**") {
+                pattern = pattern.replace("**", "*");
+            }
+            let mut found = folders[..own_folders]
+                .iter()
+                .map(|f| matching_files(f, &pattern));
+            paths = found.find(|paths| !paths.is_empty()).unwrap_or_default();
+            paths.retain(|path| self.read(path).is_ok_and(|(_, node)| holds_tasks(&node)));
+            scope.keywords.conditional = true;
+        }
+        if paths.is_empty() {
+            self.unread(place, format!("the file `{name}` was not found"));
+        }
+        for path in paths {
+            if !template::is_template(&name) || self.guessed.insert(path.clone()) {
+                self.task_file(&path, &scope)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn task_file(&mut self, path: &Path, scope: &Scope) -> Result<()> {
+        self.within(path, |loader, node, place| {
+            loader.tasks(Some(node), place, scope)
+        })
+    }
+}
+
+fn holds_tasks(node: &Node) -> bool {
+    let is_task = |entry: &Node| entry.as_map().is_some() && entry.get("hosts").is_none();
+    node.as_seq()
+        .is_some_and(|entries| entries.iter().all(is_task))
+}
+
+fn matching_files(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+    let folder = glob::Pattern::escape(&folder.to_string_lossy());
+    let found = glob::glob(&Path::new(&folder).join(pattern).to_string_lossy());
+    let is_yaml = |path: &PathBuf| path.extension().is_some_and(|e| e == "yml" || e == "yaml");
+    found
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|p| is_yaml(p) && p.is_file())
+        .collect()
+}

@@ -1,0 +1,111 @@
+//! What can be said of a Jinja template without the hosts' variables.
+
+use std::collections::HashMap;
+
+pub type Vars = HashMap<String, String>;
+
+pub fn is_template(text: &str) -> bool {
+    text.contains("{{") || text.contains("{%")
+}
+
+/// The fixed pieces of `text`, with an unknown between each two. Statements leave nothing fixed
+/// from the first to the last of them.
+pub fn pieces(text: &str) -> Vec<&str> {
+    let mut found = Vec::new();
+    let mut rest = text;
+    while let Some(start) = [rest.find("{{"), rest.find("{%")]
+        .into_iter()
+        .flatten()
+        .min()
+    {
+        found.push(&rest[..start]);
+        rest = &rest[start..];
+        let end = match rest.starts_with("{{") {
+            true => rest.find("}}"),
+            false => rest.rfind("%}"),
+        };
+        rest = end.map_or("", |end| &rest[end + 2..]);
+    }
+    found.push(rest);
+    found
+}
+
+/// Whether `template` could render as `text`.
+pub fn could_be(template: &str, text: &str) -> bool {
+    let pieces = pieces(template);
+    let [first, middle @ .., last] = pieces.as_slice() else {
+        return template == text;
+    };
+    let rest = text.strip_prefix(first).and_then(|t| t.strip_suffix(last));
+    let after = |rest: &'_ str, piece: &&str| rest.find(piece).map(|at| at + piece.len());
+    rest.and_then(|rest| {
+        middle
+            .iter()
+            .try_fold(rest, |rest, piece| Some(&rest[after(rest, piece)?..]))
+    })
+    .is_some()
+}
+
+/// Whether two names, either of which may be a template, could be equal.
+pub fn could_match(a: &str, b: &str) -> bool {
+    if !(is_template(a) && is_template(b)) {
+        return could_be(a, b) || could_be(b, a);
+    }
+    let (a, b) = (pieces(a), pieces(b));
+    let (a_end, b_end) = (a[a.len() - 1], b[b.len() - 1]);
+    (a[0].starts_with(b[0]) || b[0].starts_with(a[0]))
+        && (a_end.ends_with(b_end) || b_end.ends_with(a_end))
+}
+
+/// `text` with each plain `{{ name }}` replaced by its value, where that is known. Other
+/// expressions stay, with their spacing made regular.
+pub fn expand(text: &str, vars: &Vars) -> String {
+    const ROUNDS: usize = 6;
+    const LONGEST: usize = 4096;
+    let mut text = text.to_owned();
+    for _ in 0..ROUNDS {
+        let mut next = String::new();
+        let mut rest = text.as_str();
+        while let Some((before, after)) = rest.split_once("{{")
+            && let Some((name, after)) = after.split_once("}}")
+        {
+            next += before;
+            match vars.get(name.trim()) {
+                Some(value) if next.len() + value.len() < LONGEST => next += value,
+                _ => next += &format!("{{{{ {} }}}}", name.trim()),
+            }
+            rest = after;
+        }
+        next += rest;
+        if next == text {
+            break;
+        }
+        text = next;
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_template_matches_what_it_could_render() {
+        assert!(could_be("Restart {{ a }} on {{ b }}", "Restart app on web"));
+        assert!(could_be("{% if a %}x{% else %}y{% endif %} app", "y app"));
+        assert!(!could_be("Restart {{ a }}", "Reload app"));
+        assert!(!could_be("ab{{ a }}ba", "aba"));
+        assert!(could_match("Restart {{ a }}", "{{ verb }} app"));
+        assert!(!could_match("Restart {{ a }}", "Reload {{ a }}"));
+    }
+
+    #[test]
+    fn a_variable_that_names_itself_ends() {
+        let vars = Vars::from([
+            ("a".into(), "{{ a }}{{ a }}".into()),
+            ("b".into(), "/etc".into()),
+        ]);
+        assert_eq!(expand("{{b}}/{{c}}", &vars), "/etc/{{ c }}");
+        assert!(expand("{{ a }}", &vars).len() < 20_000);
+    }
+}

@@ -1,0 +1,134 @@
+//! Which task notifies which handler, from who changed what and who then ran what.
+//!
+//! A task may notify a handler that followed its change on some host. It does not if a host that
+//! it changed came to the play's end without that handler.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use super::Certainty;
+use super::bind::{Play, Run};
+use crate::playbook::log::Status;
+
+/// A play's name and a step's name. The batches of `serial` share their evidence.
+type Key<'a> = (Option<&'a str>, &'a str);
+
+#[derive(Default)]
+pub struct Guesses<'a> {
+    handlers: HashMap<Key<'a>, BTreeMap<&'a str, Certainty>>,
+    /// The tasks that changed a host which then came to the play's end.
+    seen_through: HashSet<Key<'a>>,
+}
+
+impl<'a> Guesses<'a> {
+    pub fn new(runs: &'a [Run]) -> Self {
+        let mut guesses = Self::default();
+        // Each run of a handler, with the tasks that had changed the host since its last run.
+        let mut calls: BTreeSet<(Key, BTreeSet<&str>)> = BTreeSet::new();
+        // Each change on a host that came to the end, with the handlers that followed it.
+        let mut endings: HashMap<Key, BTreeSet<BTreeSet<&str>>> = HashMap::new();
+        for play in runs.iter().flat_map(|run| &run.plays) {
+            let name = play.log.name.as_deref();
+            for (host, events) in events(play) {
+                for (at, &(is_handler, step)) in events.iter().enumerate() {
+                    if is_handler {
+                        let since = events[..at]
+                            .iter()
+                            .rev()
+                            .take_while(|e| **e != (true, step));
+                        calls.insert(((name, step), since.filter(|e| !e.0).map(|e| e.1).collect()));
+                    } else if play.hosts[host].is_none() {
+                        let after = events[at..].iter().filter(|e| e.0).map(|e| e.1);
+                        endings
+                            .entry((name, step))
+                            .or_default()
+                            .insert(after.collect());
+                    }
+                }
+            }
+        }
+        guesses.seen_through = endings.keys().copied().collect();
+        let fitting =
+            |&((play, handler), ref tasks): &(Key<'a>, BTreeSet<&'a str>)| -> Vec<&'a str> {
+                let always = |task| {
+                    endings
+                        .get(&(play, task))
+                        .into_iter()
+                        .flatten()
+                        .all(|e| e.contains(handler))
+                };
+                tasks.iter().copied().filter(|&task| always(task)).collect()
+            };
+        for call in &calls {
+            if let [task] = fitting(call)[..] {
+                guesses.link(call.0, task, Certainty::Likely);
+            }
+        }
+        for call in &calls {
+            let ((play, handler), mut tasks) = (call.0, fitting(call));
+            let linked = |task: &&str| {
+                guesses
+                    .of(play, task)
+                    .any(|g| g == (handler, Certainty::Likely))
+            };
+            let explained = tasks.iter().any(linked);
+            // No task fits a handler with `run_once`, or one whose skips are hidden.
+            if tasks.is_empty() {
+                tasks.extend(&call.1);
+            }
+            if explained || tasks.iter().any(|task| sounds_like_config(task)) {
+                tasks.retain(|task| sounds_like_config(task));
+            }
+            for task in tasks {
+                guesses.link(call.0, task, Certainty::Possible);
+            }
+        }
+        guesses
+    }
+
+    fn link(&mut self, (play, handler): Key<'a>, task: &'a str, confidence: Certainty) {
+        self.handlers
+            .entry((play, task))
+            .or_default()
+            .entry(handler)
+            .or_insert(confidence);
+    }
+
+    pub fn of(
+        &self,
+        play: Option<&'a str>,
+        task: &'a str,
+    ) -> impl Iterator<Item = (&'a str, Certainty)> {
+        let handlers = self.handlers.get(&(play, task)).into_iter().flatten();
+        handlers.map(|(&handler, &confidence)| (handler, confidence))
+    }
+
+    /// Whether the log had the chance to show this task's handlers.
+    pub fn was_seen_through(&self, play: Option<&'a str>, task: &'a str) -> bool {
+        self.seen_through.contains(&(play, task))
+    }
+}
+
+/// For each host, in order, its handlers (true) and the tasks that changed it (false).
+fn events<'a>(play: &'a Play) -> HashMap<&'a str, Vec<(bool, &'a str)>> {
+    let mut events: HashMap<&str, Vec<_>> = HashMap::new();
+    for step in &play.steps {
+        let silent = step.task.is_some_and(|task| task.notify.is_empty());
+        for (host, result) in &step.log.results {
+            if step.is_handler || (result.changed && result.status == Status::Ok && !silent) {
+                events
+                    .entry(host)
+                    .or_default()
+                    .push((step.is_handler, step.name.as_str()));
+            }
+        }
+    }
+    events
+}
+
+fn sounds_like_config(task: &str) -> bool {
+    let task = task.to_lowercase();
+    let hints = [
+        "conf", "template", "cert", "setting", "vhost", "unit", "copy", "infile",
+    ];
+    hints.iter().any(|hint| task.contains(hint))
+}

@@ -1,0 +1,138 @@
+//! Findings with their source lines, as a compiler shows them.
+
+use std::io::{self, Write};
+
+use annotate_snippets::{Annotation, AnnotationKind, Level, Patch, Renderer, Snippet};
+
+use crate::playbook::lint::{Edit, Finding, Lint};
+use crate::playbook::redact::redact;
+use crate::playbook::source::Place;
+use crate::report::phrases::count;
+use crate::text::printable;
+
+pub fn write(out: &mut dyn Write, lint: &Lint) -> io::Result<()> {
+    for finding in &lint.findings {
+        writeln!(out, "{}\n", render(finding))?;
+    }
+    for unread in &lint.unread {
+        let line = format!(
+            "not checked: {}:{}: {}",
+            unread.path, unread.line, unread.reason
+        );
+        writeln!(out, "{}", printable(&line))?;
+    }
+    let faults = lint
+        .findings
+        .iter()
+        .filter(|finding| finding.is_fault())
+        .count();
+    let mut total = format!(
+        "{} in {}",
+        count(faults, "likely fault"),
+        count(lint.tasks, "task")
+    );
+    for (number, what) in [
+        (lint.findings.len() - faults, "as advice"),
+        (lint.hidden_advice, "more with --advice"),
+        (lint.suppressed, "suppressed"),
+    ] {
+        if number > 0 {
+            total += &format!("; {number} {what}");
+        }
+    }
+    writeln!(out, "{total}.")
+}
+
+fn render(finding: &Finding) -> String {
+    let level = match finding.is_fault() {
+        true => Level::ERROR,
+        false => Level::WARNING.with_name("advice"),
+    };
+    let mut marks = vec![(&finding.place, None)];
+    marks.extend(
+        finding
+            .related
+            .iter()
+            .map(|(place, label)| (place, Some(label.as_str()))),
+    );
+    let files = marks.chunk_by(|a, b| a.0.same_file(b.0));
+    let rating = format!(
+        "severity {}, confidence {}",
+        finding.severity, finding.confidence
+    );
+    let report = level
+        .primary_title(printable(&finding.message))
+        .id(finding.rule)
+        .elements(files.map(snippet))
+        .element(Level::NOTE.message(rating));
+    let help = printable(&finding.help);
+    Renderer::styled().render(&match &finding.edit {
+        Some(edit) => vec![
+            report,
+            Level::HELP.secondary_title(help).element(patch(edit)),
+        ],
+        None => vec![report.element(Level::HELP.message(help))],
+    })
+}
+
+fn shown(line: &str) -> String {
+    printable(&redact(line))
+}
+
+/// Marks whole lines of one file. The mark without a label is the finding's own.
+fn snippet<'a>(marks: &[(&Place, Option<&'a str>)]) -> Snippet<'a, Annotation<'a>> {
+    let file = &marks[0].0.file;
+    let numbers = marks.iter().map(|(place, _)| place.line);
+    let (first, last) = (
+        numbers.clone().min().unwrap_or(1),
+        numbers.max().unwrap_or(1),
+    );
+    let mut source = String::new();
+    let mut annotations = Vec::new();
+    for (line, number) in file
+        .text
+        .lines()
+        .zip(1..=last)
+        .skip(first.saturating_sub(1))
+    {
+        let line = shown(line);
+        let start = source.len() + line.len() - line.trim_start_matches([' ', '-']).len();
+        source += &line;
+        for &(_, label) in marks.iter().filter(|(place, _)| place.line == number) {
+            let kind = if label.is_some() {
+                AnnotationKind::Context
+            } else {
+                AnnotationKind::Primary
+            };
+            annotations.push(kind.span(start..source.len()).label(label));
+        }
+        source.push('\n');
+    }
+    let path = printable(&file.path.to_string_lossy());
+    Snippet::source(source)
+        .line_start(first)
+        .path(path)
+        .annotations(annotations)
+}
+
+fn patch(edit: &Edit) -> Snippet<'static, Patch<'static>> {
+    let place = edit.place();
+    let before = shown(place.text()) + "\n";
+    let after: String = edit
+        .result()
+        .lines()
+        .map(|line| shown(line) + "\n")
+        .collect();
+    let patch = match edit {
+        Edit::Add(_, line) => Patch::new(
+            before.len() - 1..before.len() - 1,
+            format!("\n{}", shown(line)),
+        ),
+        _ => Patch::new(0..before.len() - 1, after.trim_end().to_owned()),
+    };
+    let path = printable(&place.file.path.to_string_lossy());
+    Snippet::source(before)
+        .line_start(place.line)
+        .path(path)
+        .patch(patch)
+}

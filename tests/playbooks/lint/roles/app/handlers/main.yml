@@ -1,0 +1,2 @@
+- name: Restart app
+  ansible.builtin.service: {name: app, state: restarted}

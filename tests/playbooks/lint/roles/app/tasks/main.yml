@@ -1,0 +1,2 @@
+- ansible.builtin.command: render
+  notify: Restart app
