@@ -6,13 +6,7 @@ use super::{Lab, stdout_of};
 #[ignore = "needs the lab"]
 fn hosts_are_distinct_and_keep_their_files_over_a_reboot() {
     let lab = Lab::up(&["a", "b"]);
-    let login = |host: &str, command: &str| {
-        let known_hosts = format!("UserKnownHostsFile={}", lab.known_hosts().display());
-        let target = format!("ops@{}", lab.address(host));
-        let mut ssh = lab.command("ssh");
-        ssh.args(["-F", "none", "-o", &known_hosts, "-i"]);
-        stdout_of(ssh.arg(lab.key()).args([&target, command]))
-    };
+    let login = |host, command| stdout_of(&mut lab.ssh(host, command));
     assert_eq!(login("b", "sudo hostname"), "b\n");
     let machine = login("a", "cat /etc/machine-id");
     assert_ne!(machine, login("b", "cat /etc/machine-id"));

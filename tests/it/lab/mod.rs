@@ -5,6 +5,9 @@
 #![allow(dead_code, reason = "each test uses its own part of the harness")]
 
 mod connection;
+mod fresh;
+mod harm;
+mod harm_imposters;
 mod hosts;
 mod triage;
 
@@ -115,6 +118,16 @@ impl Lab {
             }
         }
         command
+    }
+
+    /// OpenSSH's client on the controller, running a command line on a host as `ops`.
+    pub fn ssh(&self, host: &str, command_line: &str) -> Command {
+        let known_hosts = format!("UserKnownHostsFile={}", self.known_hosts().display());
+        let mut ssh = self.command("ssh");
+        ssh.args(["-F", "none", "-l", "ops", "-o", &known_hosts, "-i"]);
+        ssh.arg(self.key())
+            .args([&self.address(host), command_line]);
+        ssh
     }
 
     /// The built confgap, on the controller.
