@@ -271,7 +271,10 @@ impl<'a> Entry<'a> {
                 .into_iter()
                 .map(|text| plain(Topic::Differs, text)),
         );
-        let steps = self.evidence.iter();
+        let steps = self
+            .evidence
+            .iter()
+            .filter(|step| !phrases::restates(step, self.differences));
         all.extend(steps.map(|step| Detail {
             at: step.at,
             ..plain(Topic::Evidence, &step.text)

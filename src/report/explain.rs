@@ -140,11 +140,11 @@ pub fn grounds(
         RED,
         &security.map(phrases::exposure).unwrap_or_default(),
     )?;
-    let untimed = evidence.iter().filter(|step| step.at.is_none());
-    let mut lines: Vec<String> = untimed.map(|step| step.text.clone()).collect();
-    let mut differences = phrases::other_differences(differences, security);
-    differences.retain(|difference| !lines.iter().any(|line| line.contains(difference)));
-    lines.append(&mut differences);
+    let mut lines = phrases::other_differences(differences, security);
+    let untimed = evidence
+        .iter()
+        .filter(|step| step.at.is_none() && !phrases::restates(step, differences));
+    lines.extend(untimed.map(|step| step.text.clone()));
     page.list("Evidence", PLAIN, &lines)
 }
 

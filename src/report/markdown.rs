@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 
 use super::document::Document;
 use super::entry::{Entry, State, Topic};
 use super::phrases::{self, count};
-use super::{controls, provenance};
+use super::{controls, names, provenance};
 use crate::model::{Incident, Runbook, Time, span_text};
 use crate::text::printable;
 
@@ -125,11 +125,16 @@ fn incident(
         .severity
         .iter()
         .try_for_each(|severity| writeln!(out, "- **Severity:** {severity}"))?;
-    let exposures = windows().filter_map(|window| window.security.as_deref());
-    for line in exposures
-        .flat_map(phrases::exposure)
-        .collect::<IndexSet<_>>()
-    {
+    let exposures = windows().map(|w| {
+        (
+            &*w.host,
+            w.security
+                .as_deref()
+                .map(phrases::exposure)
+                .unwrap_or_default(),
+        )
+    });
+    for line in names::pooled_text(exposures.collect::<Vec<_>>().into_iter()) {
         writeln!(out, "- **Exposed:** {}", prose(&line))?;
     }
     writeln!(out, "- **Controls:** {}", controls::of(&told).join(", "))?;
@@ -271,10 +276,23 @@ fn prose(text: &str) -> String {
                 && word.chars().all(|c| c.is_ascii_digit() || c == '.')
     };
     let mut safe = String::with_capacity(text.len() + 2);
-    for word in printable(text).split_whitespace() {
+    let text = printable(text);
+    let mut rest = text.trim();
+    while !rest.is_empty() {
         if !safe.is_empty() {
             safe.push(' ');
         }
+        // What is already set as code, such as `nginx -T`, stays one piece.
+        let quoted = rest
+            .strip_prefix('`')
+            .and_then(|inner| inner.split_once("` "));
+        if let Some((inner, after)) = quoted {
+            safe += &code(inner);
+            rest = after.trim_start();
+            continue;
+        }
+        let (word, after) = rest.split_once(' ').unwrap_or((rest, ""));
+        rest = after.trim_start();
         let bare = word.trim_end_matches([',', '.', ':', ';']);
         match is_plain(word) {
             true => safe.push_str(word),
@@ -313,6 +331,7 @@ mod tests {
             prose("ask @root, see www.x.io <b> a_b_"),
             "ask `@root`, see `www.x.io` `<b>` `a_b_`"
         );
+        assert_eq!(prose("`nginx -T` says `x"), "`nginx -T` says `` `x ``");
         assert_eq!(prose("a`b\n#"), r"`` a`b\n# ``");
     }
 }

@@ -1,6 +1,7 @@
 //! Many host names in little room.
 
 use std::collections::HashSet;
+use std::hash::Hash;
 
 use indexmap::IndexMap;
 
@@ -26,6 +27,38 @@ pub fn list(names: &[&str]) -> String {
         shown += count;
     }
     text
+}
+
+/// Each distinct line of many hosts once, the commonest first. One that is not true of them all
+/// says of whom it is. A line comes with a tag, such as its colour.
+pub fn pooled<'a, T: Hash + Eq>(
+    hosts: impl ExactSizeIterator<Item = (&'a str, Vec<(T, String)>)>,
+) -> Vec<(T, String)> {
+    let all = hosts.len();
+    let mut holders: IndexMap<(T, String), Vec<&str>> = IndexMap::new();
+    for (host, lines) in hosts {
+        lines
+            .into_iter()
+            .for_each(|line| holders.entry(line).or_default().push(host));
+    }
+    holders.sort_by(|_, a, _, b| b.len().cmp(&a.len()));
+    let lines = holders
+        .into_iter()
+        .map(|((tag, line), hosts)| match hosts.len() {
+            n if n >= all => (tag, line),
+            ..=3 => (tag, format!("{line} (on {})", hosts.join(", "))),
+            n => (tag, format!("{line} (on {n} of {all} hosts)")),
+        });
+    lines.collect()
+}
+
+/// [`pooled`], for lines without a tag.
+pub fn pooled_text<'a>(
+    hosts: impl ExactSizeIterator<Item = (&'a str, Vec<String>)>,
+) -> Vec<String> {
+    let tagged =
+        hosts.map(|(host, lines)| (host, lines.into_iter().map(|line| ((), line)).collect()));
+    pooled(tagged).into_iter().map(|((), line)| line).collect()
 }
 
 /// Ansible's ranges, such as `web[001:400].example.com`, each with the number of hosts in it.

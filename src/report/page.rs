@@ -183,7 +183,7 @@ impl Grid {
     }
 }
 
-/// Breaks at spaces. Only a word wider than a whole line is split, and nothing is left out.
+/// Breaks at spaces. Only a word wider than a whole line is split, at commas if it has any.
 pub fn wrap(text: &str, width: usize) -> Vec<String> {
     let width = width.max(2);
     if text.width() <= width {
@@ -205,15 +205,21 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
             used += wide;
             continue;
         }
-        for c in word.chars() {
-            // A variation selector has no width of its own, and widens the character before it.
-            let step = c.width().unwrap_or(0).max(usize::from(c == '\u{fe0f}'));
-            if used + step > width {
+        for item in word.split_inclusive(',') {
+            if used > 0 && used + item.width() > width && item.width() <= width {
                 lines.push(std::mem::take(&mut line));
                 used = 0;
             }
-            line.push(c);
-            used += step;
+            for c in item.chars() {
+                // A variation selector has no width of its own, and widens the character before it.
+                let step = c.width().unwrap_or(0).max(usize::from(c == '\u{fe0f}'));
+                if used + step > width {
+                    lines.push(std::mem::take(&mut line));
+                    used = 0;
+                }
+                line.push(c);
+                used += step;
+            }
         }
     }
     lines.push(line);
@@ -245,6 +251,7 @@ mod tests {
             wrap("a 東京東京東京 b", 5),
             ["a", "東京", "東京", "東京", "b"]
         );
+        assert_eq!(wrap("aes,chacha,des", 8), ["aes,", "chacha,", "des"]);
         assert_eq!(wrap("", 5), [""]);
         assert_eq!(
             wrap("at 2026-08-11 09:31:44 UTC.", 25),

@@ -3,8 +3,8 @@
 use chrono::TimeDelta;
 
 use crate::model::{
-    ChangeKind, Confidence, Difference, Exposure, Finding, Kind, Period, Remedy, Severity, Time,
-    Verdict, Waiver, Waivers, Window, WindowRecord, span_text,
+    ChangeKind, Confidence, Difference, Evidence, Exposure, Finding, Kind, Period, Remedy,
+    Severity, Time, Verdict, Waiver, Waivers, Window, WindowRecord, span_text,
 };
 
 /// `1 host`, `2 hosts`.
@@ -92,7 +92,7 @@ pub fn capped(mut lines: Vec<String>, most: usize, noun: &str) -> Vec<String> {
 /// What a security finding left exposed, and that its content is unknown if so.
 pub fn exposure(exposure: &Exposure) -> Vec<String> {
     let mut lines = exposure.exposed.clone();
-    if !exposure.content_known {
+    if !exposure.content_known && !lines.iter().any(|line| line.ends_with("not known")) {
         lines.push("which lines changed is not known".to_owned());
     }
     lines
@@ -103,6 +103,12 @@ pub fn other_differences(differences: &[Difference], security: Option<&Exposure>
     let stated = |text: &String| security.is_some_and(|s| s.exposed.contains(text));
     let all = differences.iter().map(ToString::to_string);
     all.filter(|text| !stated(text)).collect()
+}
+
+/// Whether a piece of evidence only says again what is listed as a difference.
+pub fn restates(evidence: &Evidence, differences: &[Difference]) -> bool {
+    let is = |d: &Difference| evidence.text.starts_with(&d.key) && evidence.text == d.to_string();
+    evidence.at.is_none() && differences.iter().any(is)
 }
 
 pub fn security_label(severity: Option<Severity>) -> String {

@@ -20,6 +20,17 @@ pub fn summary(document: &Document) -> Vec<String> {
         None if record.is_empty() => vec![phrases::NOTHING_OBSERVED.to_owned()],
         None => vec![totals::windows(record), totals::coverage(record)],
     };
+    let unseen = record
+        .windows
+        .iter()
+        .filter(|w| w.last_seen.is_none())
+        .count();
+    if unseen > 0 {
+        let windows = count(unseen, "window");
+        lines.push(format!(
+            "{windows} opened and closed between scans, with an unknown bearing on security."
+        ));
+    }
     lines.extend(totals::selection(record));
     lines.extend(record.notes.iter().cloned());
     lines

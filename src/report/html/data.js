@@ -42,12 +42,14 @@ function groupBy(items, key) {
   return [...groups.values()];
 }
 
-// The distinct texts of some entries under one topic.
+// The distinct texts of some entries under one topic. One that is not true of all says of whom.
 function told(entries, topic) {
   const wanted = texts.indexOf(topic);
-  const found = new Set();
-  for (const entry of entries) for (const [at, text] of entry.details) if (at === wanted) found.add(texts[text]);
-  return [...found];
+  const found = entries.flatMap((e) => e.details.filter(([at]) => at === wanted).map(([, text]) => [text, e.host.name]));
+  return groupBy(found, ([text]) => text).sort((a, b) => b.length - a.length).map((same) => {
+    const who = same.length > 3 ? `${same.length} of ${entries.length} hosts` : same.map(([, name]) => name).join(", ");
+    return texts[same[0][0]] + (same.length < entries.length ? ` (on ${who})` : "");
+  });
 }
 
 const time = (ms) => new Date(ms).toISOString().slice(0, 19).replace("T", " ") + " UTC";

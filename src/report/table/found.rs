@@ -8,7 +8,9 @@ use chrono::TimeDelta;
 use indexmap::IndexMap;
 
 use super::{MOST_LINES, MOST_ROWS, findings};
-use crate::model::{Confidence, Finding, HostReport, Kind, Remedy, Scan, Time, span_text};
+use crate::model::{
+    Confidence, Finding, HostReport, Kind, Remedy, Scan, Severity, Time, span_text,
+};
 use crate::report::names;
 use crate::report::page::{BOLD, CYAN, Grid, PLAIN, Page, RED, Row, YELLOW};
 use crate::report::phrases::{self, count, is_found, state};
@@ -51,11 +53,13 @@ struct Shared {
     state: &'static str,
     confidence: Confidence,
     remedy: Remedy,
-    lines: Vec<(Style, String)>,
+    severity: Option<Severity>,
+    paths: Vec<String>,
 }
 
 struct Group<'a> {
     shared: Shared,
+    lines: Row,
     /// In the inventory's order.
     members: Vec<Member<'a>>,
 }
@@ -71,7 +75,7 @@ pub fn write(page: &mut Page, scan: &Scan) -> io::Result<()> {
         page.header(&grid)?;
         for (group, rows) in section.iter().zip(&rows) {
             rows.iter().try_for_each(|row| page.row(&grid, row))?;
-            for (style, line) in group.roll_call().iter().chain(&group.shared.lines) {
+            for (style, line) in group.roll_call().iter().chain(&group.lines) {
                 page.hanging(2, "- ", *style, line)?;
             }
             page.gap();
@@ -90,7 +94,8 @@ fn groups(scan: &Scan) -> Vec<Group<'_>> {
             state: state(finding),
             confidence: finding.confidence,
             remedy: finding.remedy,
-            lines: lines(finding),
+            severity: finding.severity,
+            paths: finding.changes.iter().map(|c| c.path.clone()).collect(),
         };
         alike
             .entry(shared)
@@ -106,10 +111,12 @@ fn groups(scan: &Scan) -> Vec<Group<'_>> {
         });
         for rollout in rollouts {
             rollout.sort_by_key(|&(place, _)| place);
-            groups.push(Group {
+            let parts = split(rollout.iter().map(|&(_, member)| member).collect());
+            groups.extend(parts.into_iter().map(|(lines, members)| Group {
                 shared: shared.clone(),
-                members: rollout.iter().map(|&(_, member)| member).collect(),
-            });
+                lines,
+                members,
+            }));
         }
     }
     groups.sort_by_key(|group| {
@@ -122,6 +129,28 @@ fn groups(scan: &Scan) -> Vec<Group<'_>> {
         )
     });
     groups
+}
+
+/// The hosts of one rollout, with the lines that go under them. A few hosts are told apart by
+/// their lines. Many stay together, since a template gives each of them values of its own.
+fn split(members: Vec<Member<'_>>) -> Vec<(Row, Vec<Member<'_>>)> {
+    if members.len() > MOST_ROWS {
+        let mut pooled = names::pooled(
+            members
+                .iter()
+                .map(|(host, finding)| (&*host.host, lines(finding))),
+        );
+        if pooled.len() > 2 * MOST_LINES {
+            let more = pooled.split_off(2 * MOST_LINES - 1).len();
+            pooled.push((PLAIN, format!("and {more} more lines")));
+        }
+        return vec![(pooled, members)];
+    }
+    let mut alike: IndexMap<Row, Vec<Member>> = IndexMap::new();
+    for member in members {
+        alike.entry(lines(member.1)).or_default().push(member);
+    }
+    alike.into_iter().collect()
 }
 
 /// Libraries have a section of their own, so their rows need not name the probe.

@@ -6,7 +6,7 @@ mod remarks;
 
 use std::io;
 
-use super::page::{BOLD, GREEN, PLAIN, Page, WIDTH, YELLOW};
+use super::page::{BOLD, GREEN, PLAIN, Page, WIDTH, YELLOW, wrap};
 use super::phrases::{self, count, is_found};
 use super::{Options, explain, hosts, totals};
 use crate::model::{Finding, HostReport, Scan, Waivers, span_text};
@@ -124,13 +124,18 @@ fn next(page: &mut Page, scan: &Scan, options: &Options) -> io::Result<()> {
     Ok(())
 }
 
-/// Spells out the command where it fits on a line, so that it can be pasted.
+/// Spells out the command so that it can be pasted, unless it has a word too long for a line.
 fn next_step(page: &mut Page, options: &Options, purpose: &str, flag: &str) -> io::Result<()> {
+    const ROOM: usize = WIDTH - "     \\".len();
     let command = options.command.as_ref().map(|c| format!("{c} {flag}"));
-    match command.filter(|command| command.len() + 2 <= WIDTH) {
+    match command.filter(|command| command.split(' ').all(|word| word.len() <= ROOM)) {
         Some(command) => {
             page.text(0, PLAIN, &format!("{purpose}:"))?;
-            page.text(2, BOLD, &command)
+            let lines = wrap(&command, ROOM);
+            lines.iter().enumerate().try_for_each(|(n, line)| {
+                let more = if n + 1 < lines.len() { " \\" } else { "" };
+                page.text(if n == 0 { 2 } else { 4 }, BOLD, &format!("{line}{more}"))
+            })
         }
         None => {
             page.text(0, PLAIN, &format!("{purpose}, run it again with:"))?;

@@ -106,8 +106,9 @@ fn incident(page: &mut Page, grid: &Grid, record: &Record, incident: &Incident) 
 
 fn details(page: &mut Page, windows: &[&WindowRecord]) -> io::Result<()> {
     let mut list = |style, noun, lines: &dyn Fn(&WindowRecord) -> Vec<String>| {
-        let lines: IndexSet<String> = windows.iter().flat_map(|window| lines(window)).collect();
-        let lines = capped(lines.into_iter().collect(), MOST_LINES, noun);
+        let lines =
+            names::pooled_text(windows.iter().map(|&window| (&*window.host, lines(window))));
+        let lines = capped(lines, MOST_LINES, noun);
         lines
             .iter()
             .try_for_each(|line| page.hanging(2, "- ", style, line))

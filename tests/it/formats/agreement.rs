@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::samples::{self, hostile, mixed, month_of};
 use super::{formats, of_record, of_scan};
 
-fn spelled(time: Time, format: Format) -> String {
+pub fn spelled(time: Time, format: Format) -> String {
     match format {
         Format::Table | Format::Markdown => time.readable(),
         Format::Html | Format::Ocsf => time.millis().to_string(),

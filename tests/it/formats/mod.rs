@@ -2,6 +2,7 @@
 
 mod agreement;
 mod files;
+mod live;
 mod official;
 mod samples;
 mod table;

@@ -1,6 +1,6 @@
 //! The table, `--explain`, the story and the host list.
 
-use confgap::model::{Status, Verdict};
+use confgap::model::{Difference, Finding, Status, Verdict};
 use confgap::report::{self, Document, Format};
 use insta::assert_snapshot;
 use proptest::prelude::*;
@@ -54,6 +54,31 @@ fn four_hundred_hosts_with_one_change_take_a_few_lines() {
 }
 
 #[test]
+fn values_that_differ_from_host_to_host_do_not_split_a_rollout() {
+    let hosts = (1..=400).map(|n| {
+        let mut nginx = stale_nginx(n);
+        nginx.differences.push(Difference {
+            key: "server_name".to_owned(),
+            running: None,
+            disk: Some(format!("w{n}")),
+        });
+        host(&format!("web{n}"), Status::Stale, vec![nginx])
+    });
+    let scan = scan(hosts.collect());
+    for table in [
+        of_scan(&scan, Format::Table, false),
+        of_record(&month_of(&scan), Format::Table),
+    ] {
+        assert!(table.lines().count() < 25, "{table}");
+        assert!(
+            table.contains("- server_name: running not set, on disk w2 (on web2)\n"),
+            "{table}"
+        );
+        assert!(table.contains("site.conf\n"), "{table}");
+    }
+}
+
+#[test]
 fn only_a_complete_scan_says_that_nothing_is_stale() {
     let mut scan = mixed();
     scan.hosts
@@ -96,7 +121,7 @@ proptest! {
         path in "/[a-z/ ]{1,200}",
     ) {
         let finding = samples::stale("systemd-unit", &format!("{unit}.service"), &path, samples::at("08-20T00:00:00"));
-        let finding = confgap::model::Finding { command: None, ..finding };
+        let finding = Finding { command: None, ..finding };
         let scan = scan(names.iter().map(|name| host(name, Status::Stale, vec![finding.clone()])).collect());
         for text in [of_scan(&scan, Format::Table, true), of_record(&month_of(&scan), Format::Table)] {
             assert_fits(&text);
