@@ -7,6 +7,7 @@ use assert_cmd::Command;
 use confgap::playbook::source::{self, SearchPaths};
 use confgap::playbook::triage::{Outcome, Playbook};
 use confgap::playbook::{log, triage};
+use confgap::probe::Catalog;
 use serde_json::{Value, json};
 
 fn case(name: &str) -> PathBuf {
@@ -53,17 +54,20 @@ fn outcomes(hosts: &[Value]) -> Vec<&str> {
 const WITH_PLAYBOOK: &[&str] = &["--playbook", "playbook.yml"];
 
 /// Calls `check` with each log's name, a host's report, and that host's true outcome.
-fn grade(args: &[&str], mut check: impl FnMut(&str, &Value, &Value)) {
+fn grade(with_playbook: bool, mut check: impl FnMut(&str, &Value, &Value)) {
     let logs: Vec<_> = glob::glob(case("*/*/run*.log").to_str().unwrap())
         .unwrap()
         .flatten()
         .collect();
     assert!(logs.len() > 80);
+    let catalog = Catalog::load(&[]).unwrap();
     for path in logs {
         let (folder, text) = (path.parent().unwrap(), fs::read_to_string(&path).unwrap());
         let truth: Value =
             serde_json::from_slice(&fs::read(folder.join("truth.json")).unwrap()).unwrap();
-        let said = hosts(folder, text.as_str(), args);
+        let playbook = Vec::from_iter(with_playbook.then(|| folder.join("playbook.yml")));
+        let report = json!(confgap::app::triage::run(&path, &playbook, &catalog).unwrap());
+        let said = report["hosts"].as_array().unwrap();
         for (name, truth) in truth["hosts"]
             .as_object()
             .unwrap()
@@ -81,7 +85,7 @@ fn grade(args: &[&str], mut check: impl FnMut(&str, &Value, &Value)) {
 
 #[test]
 fn with_the_playbook_every_outcome_is_true() {
-    grade(WITH_PLAYBOOK, |log, host, truth| {
+    grade(true, |log, host, truth| {
         // These two logs print the same for a changed host and an unchanged one.
         let cannot_show = ["/changed-when-false/", "/missing-handler/"]
             .iter()
@@ -97,7 +101,7 @@ fn with_the_playbook_every_outcome_is_true() {
 #[test]
 fn without_it_most_are_and_no_wrong_one_is_called_certain() {
     let (mut right, mut all) = (0, 0);
-    grade(&[], |log, host, truth| {
+    grade(false, |log, host, truth| {
         assert!(
             host["outcome"] == *truth || host["confidence"] != "certain",
             "{log}: {host}"
@@ -105,6 +109,7 @@ fn without_it_most_are_and_no_wrong_one_is_called_certain() {
         right += usize::from(host["outcome"] == *truth);
         all += 1;
     });
+    println!("{right} of {all} outcomes are true");
     assert!(right * 10 > all * 9, "{right} of {all}");
 }
 

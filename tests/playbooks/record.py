@@ -60,9 +60,10 @@ def record(case: Path, form: str, work: Path) -> None:
     program = Path(shutil.which("ansible-playbook") or "ansible-playbook")
     env = {"PATH": os.defpath, "HOME": str(work), "LC_ALL": "C.UTF-8", "LOGNAME": "deploy"}
     env |= {f"ANSIBLE_{name}": value for name, value in FORMATS[form].items()}
+    args = (case / "args").read_text().split() if (case / "args").exists() else []
     with (work / "stdout").open("wb") as out:
         run = subprocess.Popen(
-            [program, "-i", "inventory.ini", "playbook.yml"],
+            [program, "-i", "inventory.ini", "playbook.yml", *args],
             cwd=work,
             env=env,
             stdin=subprocess.DEVNULL,

@@ -36,6 +36,7 @@ pub struct Inherited {
     pub conditional: bool,
     pub run_once: Option<Place>,
     pub delegated: bool,
+    pub sets_check_mode: bool,
     pub ignore_errors: bool,
     pub any_errors_fatal: bool,
     /// A `rescue`, or an `always` that flushes handlers, stands behind it.
@@ -64,6 +65,7 @@ impl Inherited {
             .or(node.get("local_action"))
             .is_some();
         next.delegated |= node.get("connection").and_then(Node::as_str) == Some("local");
+        next.sets_check_mode |= node.get("check_mode").is_some();
         next.ignore_errors = on("ignore_errors").unwrap_or(self.ignore_errors);
         next.any_errors_fatal = on("any_errors_fatal").unwrap_or(self.any_errors_fatal);
         next
@@ -245,6 +247,16 @@ impl Task {
 
     pub fn has_own(&self, keyword: &str) -> bool {
         self.node.get(keyword).is_some()
+    }
+
+    pub fn loops(&self) -> bool {
+        let mut keys = self
+            .node
+            .as_map()
+            .into_iter()
+            .flatten()
+            .filter_map(|(key, _)| key.as_str());
+        keys.any(|key| key == "loop" || key.starts_with("with_"))
     }
 
     pub fn never_fails(&self) -> bool {

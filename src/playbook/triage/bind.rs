@@ -44,6 +44,30 @@ pub struct Play<'a> {
     pub hosts: HashMap<&'a str, Option<Stop>>,
 }
 
+impl<'a> Play<'a> {
+    /// If a step is a handler that includes tasks, and the host skipped them all, the last skip.
+    pub fn skipped_parts(&self, at: usize, host: &str) -> Option<&'a log::Outcome> {
+        let parts = &self.source?.handler_parts;
+        self.steps[at]
+            .task
+            .filter(|task| self.steps[at].is_handler && task.is_include())?;
+        let is_part = |step: &&Step| {
+            parts
+                .iter()
+                .any(|part| step.task.is_some_and(|task| std::ptr::eq(task, part)))
+        };
+        let steps = self.steps[at + 1..].iter().take_while(is_part);
+        let results: Vec<_> = steps
+            .filter_map(|step| step.log.results.get(host))
+            .collect();
+        results.last().copied().filter(|_| {
+            results
+                .iter()
+                .all(|result| result.status == Status::Skipped)
+        })
+    }
+}
+
 pub struct Step<'a> {
     pub log: &'a log::Step,
     /// Redacted, since a banner can show a task's arguments.
@@ -54,6 +78,8 @@ pub struct Step<'a> {
     pub position: Option<usize>,
     /// Several tasks of this name notify different handlers.
     pub ambiguous: bool,
+    /// It ran in check mode, and so changed nothing.
+    pub dry: bool,
 }
 
 pub fn bind<'a>(log: &'a Log, playbook: &'a [source::Play]) -> Vec<Run<'a>> {
@@ -77,6 +103,11 @@ pub fn bind<'a>(log: &'a Log, playbook: &'a [source::Play]) -> Vec<Run<'a>> {
             previous = at.or(previous);
             plays.push(bind_play(play, at.map(|at| &mut indexes[at])));
         }
+        if is_dry_run(&plays) {
+            for step in plays.iter_mut().flat_map(|play| &mut play.steps) {
+                step.dry |= step.task.is_some_and(|task| !task.keywords.sets_check_mode);
+            }
+        }
         stop::explain(run, &mut plays);
         runs.push(Run {
             log: run,
@@ -85,6 +116,36 @@ pub fn bind<'a>(log: &'a Log, playbook: &'a [source::Play]) -> Vec<Run<'a>> {
         });
     }
     runs
+}
+
+/// `--check` prints no mark by default. It shows in that no command ran, and that one with nothing
+/// to skip it was skipped in a play that was changing hosts.
+fn is_dry_run(plays: &[Play]) -> bool {
+    let is_plain_command = |step: &&Step| {
+        step.task.is_some_and(|task| {
+            let foretold = task.args.contains_key("creates") || task.args.contains_key("removes");
+            task.is_command() && !foretold && !task.keywords.sets_check_mode
+        })
+    };
+    let all_skipped = |step: &Step| {
+        step.log
+            .results
+            .values()
+            .all(|r| r.status == Status::Skipped)
+    };
+    let had_to_run = |step: &Step| {
+        let is_due = |task: &Task| {
+            !task.keywords.conditional && !task.loops() && (!step.is_handler || task.role.is_none())
+        };
+        !step.log.results.is_empty() && step.task.is_some_and(is_due)
+    };
+    let shows_it = |play: &Play| {
+        let mut results = play.steps.iter().flat_map(|step| step.log.results.values());
+        results.any(|result| result.changed)
+            && play.steps.iter().filter(is_plain_command).any(had_to_run)
+    };
+    let steps = plays.iter().flat_map(|play| &play.steps);
+    steps.filter(is_plain_command).all(all_skipped) && plays.iter().any(shows_it)
 }
 
 /// The play of this name that has the most of the steps; of several, the next in order.
@@ -143,6 +204,7 @@ fn bind_play<'a>(play: &'a log::Play, mut index: Option<&mut Index<'a>>) -> Play
             task,
             position,
             ambiguous: found.is_some_and(|(.., ambiguous)| ambiguous),
+            dry: step.check_mode,
         });
     }
     Play {

@@ -33,9 +33,10 @@ impl<'a> Ledger<'a> {
         play: &'a Play,
         wants_of: &dyn Fn(&'a Step) -> Vec<Want<'a>>,
     ) {
-        for step in &play.steps {
+        for (at, step) in play.steps.iter().enumerate() {
             let wants = wants_of(step);
             for (host, result) in &step.log.results {
+                let result = play.skipped_parts(at, host).unwrap_or(result);
                 self.0.entry(host).or_default().record(step, result, &wants);
             }
         }
@@ -65,7 +66,7 @@ impl<'a> Ledger<'a> {
             .plays
             .iter()
             .flat_map(|play| &play.steps)
-            .any(|step| step.log.check_mode);
+            .any(|step| step.dry);
         for (host, recap) in run.log.recap.iter().flatten() {
             let account = self.0.entry(host).or_default();
             let claim = |outcome, reason: &str| Claim {
@@ -142,7 +143,7 @@ impl<'a> Account<'a> {
         } else if result.changed && !delegated {
             self.unreachable = None;
         }
-        if step.log.check_mode {
+        if step.dry {
             return;
         }
         let passes_on_error = result.masked_failure && step.is_handler;

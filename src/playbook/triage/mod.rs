@@ -195,7 +195,7 @@ fn notes(
             log.runs.len()
         ));
     }
-    if steps().any(|step| step.log.check_mode) {
+    if steps().any(|step| step.dry) {
         notes.push("Tasks that ran in check mode changed nothing and do not count.".to_owned());
     }
     if plays().any(|play| play.log.halted.is_some()) {

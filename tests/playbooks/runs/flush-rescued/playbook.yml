@@ -1,0 +1,24 @@
+- name: Configure
+  hosts: web
+  gather_facts: false
+  tasks:
+    - block:
+      - name: Write app config
+        raw: "{{ do }} write app"
+        register: out
+        changed_when: out.stdout != ""
+        notify: Restart app
+      - name: Apply now
+        meta: flush_handlers
+      rescue:
+        - name: Report
+          debug: {msg: done}
+    - name: Check disk space
+      raw: "{{ do }} check"
+      changed_when: false
+    - name: Record the rollout
+      raw: "{{ do }} finish"
+      changed_when: false
+  handlers:
+    - name: Restart app
+      raw: "{{ do }} restart app"

@@ -1,0 +1,3 @@
+- name: Restart the unit
+  raw: "{{ do }} restart app"
+  when: not odd
