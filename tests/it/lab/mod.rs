@@ -10,6 +10,7 @@ mod harm;
 mod harm_imposters;
 mod hosts;
 mod triage;
+mod window;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
