@@ -216,8 +216,6 @@ impl Graph {
             if direct.is_empty() {
                 direct.push(UNGROUPED);
                 self.groups[UNGROUPED].hosts.push(id);
-            } else if direct.len() > 1 {
-                direct.retain(|&group| group != UNGROUPED);
             }
             let groups = (known.entry(direct)).or_insert_with_key(|direct| self.lineage(direct));
             self.hosts[id].groups = groups.clone();
@@ -264,7 +262,9 @@ impl Graph {
 
     fn lineage(&self, direct: &[GroupId]) -> Arc<[GroupId]> {
         let mut found = reach(direct, |id| self.groups[id].parents.iter().map(|p| p.0));
-        found.retain(|&group| group != ALL);
+        // A host leaves `ungrouped` when any source puts it in another group.
+        let left_ungrouped = direct.len() > 1 && direct.contains(&UNGROUPED);
+        found.retain(|&group| group != ALL && !(left_ungrouped && group == UNGROUPED));
         found.sort_by_key(|&id| {
             let group = &self.groups[id];
             (group.depth, group.priority, self.group_name(id))

@@ -234,3 +234,11 @@ fn the_graph_has_ansibles_layout_and_obeys_the_limit() {
     let expected = "@all:\n  |--@ungrouped:\n  |--@web:\n  |  |--web1\n  |--@db:\n  |  |--db1\n";
     assert_eq!(graph, expected);
 }
+
+#[test]
+fn a_host_leaves_ungrouped_even_for_a_child_of_it() {
+    let folder = Folder::with(&[("hosts", "a\n[g]\na\nb\n[ungrouped:children]\ng")]);
+    let found = hosts(&mut folder.run("-i hosts"));
+    assert_eq!(found[0]["groups"], json!(["g"]));
+    assert_eq!(found[1]["groups"], json!(["g", "ungrouped"]));
+}
