@@ -38,6 +38,9 @@ use page::Page;
 pub use schema::schemas;
 pub use story::story;
 
+/// Indenting nearly doubles a record's JSON, and nobody reads one with more windows than this.
+const MOST_INDENTED: usize = 1000;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     #[default]
@@ -81,6 +84,7 @@ pub fn write(
             table::record(&mut Page::new(out, options.colour), record, options)
         }
         (Format::Json, Some(scan)) => json::pretty(out, scan),
+        (Format::Json, None) if record.windows.len() > MOST_INDENTED => json::line(out, record),
         (Format::Json, None) => json::pretty(out, record),
         (Format::Hosts, Some(scan)) => hosts::write(out, hosts::of_scan(scan)),
         (Format::Hosts, None) => hosts::write(out, hosts::of_record(record)),
