@@ -48,15 +48,18 @@ log = log.replace(bytes(play), b"/srv/play").replace(bytes(prefix), b"/srv/play/
 print(case.name, " ".join(f"{h}={v}" for h, v in truth.items()))
 PY
 
+# shellcheck disable=SC2317,SC2329 # called as $filter
 stamp() { # what a CI runner does to a job's output
   while IFS= read -r line; do printf '%s %s\n' "$(date -u +%Y-%m-%dT%H:%M:%S.%7NZ)" "$line"; done
 }
 
+# shellcheck disable=SC2046 # one case a word
 [ $# -gt 0 ] || set -- $(cd "$here" && for p in */playbook.yml; do dirname "$p"; done)
 for name in "$@"; do
   case_dir=$here/$name play=$tmp/p
   rm -rf "$play" && mkdir "$play" && cp -R "$case_dir/." "$play"
   grep -qx 'ansible_connection=local' "$play/inventory.ini" || { echo "$name: not local" >&2; exit 2; }
+  # shellcheck disable=SC2013 # one host a word
   for host in $(awk '/^\[/ { skip = /:/; next } !skip && NF { print $1 }' "$play/inventory.ini" | sort -u); do
     mkdir -p "$play/state/$host"
     for f in app.conf app.loaded proxy.conf proxy.loaded; do echo version=1 > "$play/state/$host/$f"; done
