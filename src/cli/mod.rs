@@ -54,7 +54,7 @@ enum Command {
     /// Show the hosts, groups and variables that a scan would use
     Inventory(inventory::ShowInventory),
     /// Read the log of an Ansible run, and say which hosts missed a handler
-    Triage(triage::TriageCommand),
+    Triage(Box<triage::TriageCommand>),
     /// Find what in a playbook can leave a service on its old config
     Lint(lint::LintCommand),
 }

@@ -181,11 +181,7 @@ fn detail(host: &HostTriage, scan: &HostReport) -> String {
         .iter()
         .filter_map(|service| match service.verdict {
             _ if service.failed => Some(format!("{} has failed", service.label())),
-            Verdict::Stale => Some(format!(
-                "{}: {}",
-                service.label(),
-                super::phrases::remedy(service.remedy)
-            )),
+            Verdict::Stale => Some(format!("{}: {}", service.label(), service.remedy)),
             Verdict::Unknown | Verdict::NotRunning => {
                 Some(format!("{}: {}", service.label(), service.verdict))
             }

@@ -104,9 +104,11 @@ fn by_sibling(
 
 fn by_probe(play: &Play, task: &Task, catalog: &Catalog, later: &[Task]) -> Option<Finding> {
     let (path, claim) = claimed_file(task, catalog)?;
+    // A tool with no check of its own, such as sysctl, is run only to load its files.
+    let loads = |later: &Task| claim.validator.is_none() && later.command().contains(&claim.probe);
     if later
         .iter()
-        .any(|later| applies(later, &claim) || later.module == "reboot")
+        .any(|later| applies(later, &claim) || loads(later) || later.module == "reboot")
     {
         return None;
     }
