@@ -21,6 +21,8 @@ vars:
 
 files: $root
 dialect: sshd
+wins: first
+adds-up: [Port, ListenAddress, HostKey, HostCertificate, AllowUsers, AllowGroups, Deny*, Match]
 includes-relative-to: /etc/ssh
 references:
   settings: [HostKey, HostCertificate]
@@ -35,6 +37,7 @@ dump:
   keep-flags: [-f, -o, -p, -h, -c, -g]
   keep-switches: ["-4", "-6"]
   always: true
+  prints-settings: true
 
 # A reload keeps the pid and the start time.
 loaded:

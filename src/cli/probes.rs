@@ -11,7 +11,14 @@ use crate::error::Result;
 use crate::probe::{Catalog, ProbeFile};
 use crate::text::printable;
 
+const EXAMPLE: &str =
+    "The smallest probe, saved as probes/app.yml and used with --probe-dir probes:
+  name: app
+  unit: app.service
+  files: [/etc/app/*.conf]";
+
 #[derive(Args)]
+#[command(after_help = EXAMPLE)]
 pub struct Probes {
     #[command(subcommand)]
     action: Action,
@@ -41,6 +48,8 @@ enum Action {
         #[command(flatten)]
         folders: Folders,
     },
+    /// Print the JSON Schema of a probe file, for editors
+    Schema,
     /// Check probe files for mistakes, without connecting to any host
     Check {
         /// Files or folders [default: the probes that a scan would load]
@@ -59,6 +68,10 @@ impl Probes {
                 let lines = catalog.files().iter().flat_map(|file| file.text.lines());
                 print(&lines.map(|line| printable(line) + "\n").collect::<String>())?;
             }
+            Action::Schema => print(&format!(
+                "{:#}\n",
+                schemars::schema_for!(crate::probe::Probe).as_value()
+            ))?,
             Action::Check { paths, folders } => return check(paths, &folders.all()?),
         }
         Ok(Exit::Clean)

@@ -30,7 +30,7 @@ pub struct ScanCommand {
 
     /// Judge a recording instead of hosts. It enters a history only if --history names one
     #[arg(long, value_name = "DIR", help_heading = "Recording")]
-    #[arg(conflicts_with_all = ["inventory", "local", "record"])]
+    #[arg(conflicts_with_all = ["inventory", "local", "record", "expect"])]
     replay: Option<PathBuf>,
 
     #[command(flatten)]
@@ -66,7 +66,8 @@ impl ScanCommand {
         let policy = self.policy.policy(settings)?;
         let mut scanner = self.scan.scanner(settings, policy, &fleet.sources)?;
         scanner.record.clone_from(&self.record);
-        let scan = scan_with_progress(&scanner, &fleet, &self.scan.reach(&fleet)?).await?;
+        let scan =
+            scan_with_progress(&scanner, &fleet, &self.scan.reach(&fleet, settings)?).await?;
         self.conclude(settings, &scanner, &scan, &fleet.hosts).await
     }
 

@@ -15,7 +15,7 @@ use crate::collect::Options;
 use crate::error::{Error, Result};
 use crate::history::{Archive, History};
 use crate::inventory::Fleet;
-use crate::model::{Scan, Status};
+use crate::model::{Expectation, Scan, Status};
 use crate::policy::Policy;
 use crate::probe::Catalog;
 use crate::settings::Settings;
@@ -54,6 +54,10 @@ pub struct ScanArgs {
 
     #[command(flatten)]
     pub probe_dirs: ProbeDirs,
+
+    /// A value that a setting must have, running and on disk, such as sshd.passwordauthentication=no
+    #[arg(long, value_name = "PROBE.SETTING=VALUE", help_heading = "Probes")]
+    pub expect: Vec<Expectation>,
 
     /// Run `nginx -T` and the like even where the files that it may create cannot be thrown away
     #[arg(long, help_heading = "Probes")]
@@ -94,13 +98,31 @@ impl ScanArgs {
         Catalog::select(&self.probe_dirs.all(settings), &self.probe)
     }
 
-    pub fn reach(&self, fleet: &Fleet) -> Result<Reach> {
+    /// Those of the settings, then the flags. One that could never be checked is refused.
+    fn expectations(&self, settings: &Settings) -> Result<Vec<Expectation>> {
+        let all = [&settings.expect[..], &self.expect[..]].concat();
+        let names: Vec<String> = all.iter().map(|e| e.probe.clone()).collect();
+        if !names.is_empty() {
+            Catalog::select(&self.probe_dirs.all(settings), &names)?;
+        }
+        let left_out = |e: &&Expectation| !self.probe.is_empty() && !self.probe.contains(&e.probe);
+        match self.expect.iter().find(left_out) {
+            Some(Expectation { probe, .. }) => Err(Error::new(format!(
+                "--expect names {probe}, which --probe leaves out"
+            ))),
+            None => Ok(all),
+        }
+    }
+
+    pub fn reach(&self, fleet: &Fleet, settings: &Settings) -> Result<Reach> {
+        let expectations = self.expectations(settings)?;
         Ok(Reach {
             connector: self.connection.connector(&fleet.config)?,
             forks: self.connection.forks(&fleet.config)?,
             deadline: self.host_timeout,
             options: Options {
                 run_validators: self.run_validators,
+                expectations,
             },
         })
     }

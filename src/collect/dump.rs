@@ -65,16 +65,7 @@ async fn execute(service: &Service<'_>, rule: &DumpSpec) -> Result<Output, Strin
             "another user can write {file} (--run-validators runs it anyway)"
         ));
     }
-    for flag in &rule.keep_flags {
-        let values = process.flag_values(flag).into_iter();
-        argv.extend(values.flat_map(|value| [flag.clone(), value]));
-    }
-    let switches = rule.keep_switches.iter();
-    argv.extend(
-        switches
-            .filter(|switch| process.args.contains(switch))
-            .cloned(),
-    );
+    argv.extend(process.kept(&rule.keep_flags, &rule.keep_switches));
     argv.extend(live::dump_arguments(service).await);
     if !rule.writes {
         return command::run(service, &argv).await;

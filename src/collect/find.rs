@@ -18,6 +18,8 @@ pub struct Instance<'a> {
     pub probe: &'a Probe,
     pub process: Option<Process>,
     pub unit: Option<Unit>,
+    /// Why it may be running although no process was found.
+    pub doubt: Option<Gap>,
 }
 
 pub async fn instances<'a>(
@@ -28,7 +30,6 @@ pub async fn instances<'a>(
     if !host.system.tasks.contains_key(&1) {
         let reason = "other users' processes are hidden (/proc is mounted with hidepid)";
         facts.gaps.push(Gap::privilege(reason));
-        return Vec::new();
     }
     let (found, installed) = join(
         join_all(probes.iter().map(|probe| main_processes(host, probe))),
@@ -78,6 +79,7 @@ pub async fn instances<'a>(
                 probe,
                 unit: unit.cloned(),
                 process: Some(process),
+                doubt: None,
             });
         }
     }
@@ -109,6 +111,7 @@ pub async fn instances<'a>(
                 probe,
                 process: None,
                 unit: None,
+                doubt: facts.gaps.first().cloned(),
             });
         }
     }
@@ -146,6 +149,7 @@ async fn of_unit<'a>(host: &Host<'_>, probe: &'a Probe, unit: &Unit) -> Option<I
         probe,
         process,
         unit: Some(unit.clone()),
+        doubt: None,
     })
 }
 
@@ -165,6 +169,7 @@ async fn in_kernel<'a>(host: &Host<'_>, probe: &'a Probe, units: &[Unit]) -> Opt
         probe,
         process,
         unit: active.or(failed).cloned(),
+        doubt: None,
     })
 }
 

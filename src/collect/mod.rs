@@ -6,6 +6,7 @@ mod bytes;
 mod command;
 mod config;
 mod dump;
+mod effective;
 mod files;
 mod find;
 mod fs;
@@ -27,7 +28,7 @@ mod witness;
 use futures::future::join_all;
 
 use crate::model::{DigestKey, Facts, Failure, Gap, SshOffer, Time};
-use crate::probe::{Catalog, Probe};
+use crate::probe::plan::Plan;
 use crate::transport::Session;
 use fs::Fs;
 use redact::Redactor;
@@ -42,6 +43,8 @@ const ATTEMPTS: usize = 3;
 pub struct Options {
     /// Run a validator that may write files even where it cannot be contained.
     pub run_validators: bool,
+    /// Of two for one setting, the later counts.
+    pub expectations: Vec<crate::model::Expectation>,
 }
 
 /// What all services of one host share.
@@ -55,17 +58,18 @@ struct Host<'a> {
     key: &'a DigestKey,
     redactor: &'a Redactor,
     options: &'a Options,
+    plan: &'a Plan<'a>,
 }
 
 pub async fn collect(
     session: &mut dyn Session,
-    catalog: &Catalog,
+    plan: &Plan<'_>,
     key: &DigestKey,
     options: &Options,
 ) -> Result<Facts, Failure> {
     let offer = session.offer().cloned();
     let (remote, questions) = Remote::new();
-    let probes: Vec<&Probe> = catalog.probes().collect();
+
     let redactor = Redactor::new(key.clone());
     let work = async {
         let mut attempt = 1;
@@ -79,9 +83,10 @@ pub async fn collect(
                 offer: offer.as_ref().filter(|_| attempt == 1),
                 key,
                 redactor: &redactor,
+                plan,
                 options,
             };
-            let (facts, steady) = read(&host, &probes).await;
+            let (facts, steady) = read(&host).await;
             if steady || attempt == ATTEMPTS {
                 return Ok(facts);
             }
@@ -96,7 +101,8 @@ pub async fn collect(
 }
 
 /// The facts, and whether the host held still while they were read.
-async fn read<'a>(host: &'a Host<'a>, probes: &[&'a Probe]) -> (Facts, bool) {
+async fn read<'a>(host: &'a Host<'a>) -> (Facts, bool) {
+    let probes = &host.plan.probes[..];
     let system = &host.system;
     let mut facts = Facts {
         key_id: host.key.id(),
@@ -104,6 +110,7 @@ async fn read<'a>(host: &'a Host<'a>, probes: &[&'a Probe]) -> (Facts, bool) {
         clock_offset_ms: system.clock_offset.num_milliseconds(),
         system: system.identity.clone(),
         probes: probes.iter().map(|probe| probe.name.clone()).collect(),
+        disabled: host.plan.disabled.clone(),
         ..Facts::default()
     };
     let began = Time::now();

@@ -131,6 +131,17 @@ impl Process {
         }
     }
 
+    /// Those of its arguments that are one of these flags, with its value, or one of these switches.
+    pub fn kept(&self, flags: &[String], switches: &[String]) -> Vec<String> {
+        let pairs = flags.iter().flat_map(|flag| {
+            self.flag_values(flag)
+                .into_iter()
+                .map(|value| [flag.clone(), value])
+        });
+        let switches = switches.iter().filter(|switch| self.args.contains(switch));
+        pairs.flatten().chain(switches.cloned()).collect()
+    }
+
     /// Each value of a flag, spelled `-c X`, `-cX`, `--config X` or `--config=X`.
     pub fn flag_values(&self, flag: &str) -> Vec<String> {
         let args = self.args.iter().enumerate().skip(1);

@@ -8,7 +8,7 @@ use super::find::Instance;
 use super::fs::Fs;
 use super::process::Process;
 use super::units::Unit;
-use super::{Host, command, config, dump, live, unit_files, vars, witness};
+use super::{Host, command, config, dump, effective, live, unit_files, vars, witness};
 use crate::model::{Gap, ProcessFacts, ServiceFacts};
 use crate::probe::Probe;
 use crate::probe::template::{self, Vars};
@@ -55,10 +55,12 @@ pub async fn collect<'a>(host: &'a Host<'a>, instance: Instance<'a>) -> Collecte
         probe,
         process,
         unit,
+        doubt,
     } = instance;
     let mut facts = ServiceFacts {
         probe: probe.name.clone(),
         instance: unit.as_ref().map_or(&*probe.name, Unit::name).to_owned(),
+        gaps: doubt.into_iter().collect(),
         ..ServiceFacts::default()
     };
     let unit_facts = async { Some(unit.as_ref()?.facts(host, process.as_ref()).await) };
@@ -115,6 +117,7 @@ pub async fn collect<'a>(host: &'a Host<'a>, instance: Instance<'a>) -> Collecte
     let missed = dump::run(&mut service).await;
     rests_on.push((service.fs.clone(), service.keep(missed)));
     live::check(&mut service).await;
+    effective::add(&mut service).await;
     Collected {
         facts: service.facts,
         rests_on,

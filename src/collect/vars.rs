@@ -25,6 +25,10 @@ pub async fn resolve(service: &Service<'_>) -> Vars {
         .collect();
     let mut outputs = Vec::new();
     for (name, sources) in &service.probe.vars {
+        if let Some(given) = service.host.plan.param(&service.probe.name, name) {
+            vars.insert(name.clone(), given.clone());
+            continue;
+        }
         for source in sources {
             let raw = raw(service, source, &vars, &mut outputs).await;
             let value = raw.and_then(|raw| match &source.pattern {

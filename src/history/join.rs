@@ -186,8 +186,21 @@ impl Sight<'_> {
 
     /// Ends the windows of the services that their probe no longer finds, and forgets them.
     fn end_absent(&self, open: &[OpenWindow], absent: Known) -> Fallible<()> {
-        let ran = |probe: &str| self.sweep.probes.iter().any(|p| p.name == probe);
-        for open in open.iter().filter(|open| ran(&open.probe)) {
+        // An expectation that this scan did not ask for has not ended while its service runs.
+        let unasked = |instance: &str| {
+            let mut running = self
+                .report
+                .services
+                .iter()
+                .filter(|f| f.verdict != Verdict::NotRunning);
+            running.any(|finding| Some(&*finding.instance) == crate::model::expected_of(instance))
+        };
+        let ran = |probe: &str, instance: &str| {
+            self.sweep.probes.iter().any(|p| p.name == probe)
+                && !self.report.disabled_probes.iter().any(|name| name == probe)
+                && !unasked(instance)
+        };
+        for open in open.iter().filter(|open| ran(&open.probe, &open.instance)) {
             match self.absorber(&open.probe, open.unit.as_deref()) {
                 Some(named) if named.verdict == Verdict::Stale => {}
                 Some(named) => self.end_by(open, named)?,
@@ -202,7 +215,9 @@ impl Sight<'_> {
         }
         for ((probe, instance), (unit, _)) in absent {
             let absorber = self.absorber(&probe, unit.as_deref());
-            if ran(&probe) && absorber.is_none_or(|named| named.verdict != Verdict::Stale) {
+            if ran(&probe, &instance)
+                && absorber.is_none_or(|named| named.verdict != Verdict::Stale)
+            {
                 self.db.run(
                     "DELETE FROM services WHERE host = ?1 AND probe = ?2 AND instance = ?3",
                     (self.host, probe, instance),

@@ -3,6 +3,7 @@
 mod compare;
 mod divergence;
 mod evidence;
+mod expectations;
 mod loads;
 mod remedy;
 mod security;
@@ -12,7 +13,10 @@ mod windows;
 
 use std::collections::BTreeMap;
 
-use crate::model::{Facts, Finding, Gap, HostMemory, HostReport, Kind, Status, Verdict};
+use crate::model::{
+    Facts, Finding, Gap, HostMemory, HostReport, Kind, ServiceMemory, Status, Verdict,
+    expectation_instance,
+};
 use crate::probe::Catalog;
 
 /// The host's report, and what the next scan should know. Memory of services that could not be
@@ -39,31 +43,38 @@ pub fn judge(
         let Some(file) = catalog.get(&own.probe) else {
             continue;
         };
-        let same =
-            |m: &crate::model::ServiceMemory| m.probe == own.probe && m.instance == own.instance;
-        let at = memory.services.iter().position(same);
+        let recall = |instance: &str| {
+            let mut known = memory.services.iter();
+            known.find(|m| m.probe == own.probe && m.instance == instance)
+        };
         let case = service::Case {
             host,
             facts,
             own,
             probe: &file.probe,
-            prior: at.map(|at| &memory.services[at]),
+            prior: recall(&own.instance),
             texts: &prior.texts,
         };
-        let (finding, next) = case.judge();
-        findings.push(finding);
-        match (at, next) {
-            (Some(at), Some(next)) => memory.services[at] = next,
-            (None, next) => memory.services.extend(next),
-            (Some(_), None) => {}
+        let mut judged = vec![case.judge()];
+        for expected in &own.expected {
+            let prior = recall(&expectation_instance(&own.instance, &expected.key));
+            judged.push(expectations::judge(&case, &judged[0].0, expected, prior));
+        }
+        for (finding, next) in judged {
+            findings.push(finding);
+            if let Some(next) = next {
+                let same = |m: &ServiceMemory| m.probe == next.probe && m.instance == next.instance;
+                memory.services.retain(|earlier| !same(earlier));
+                memory.services.push(next);
+            }
         }
     }
     memory.texts = texts(&memory, facts, prior);
 
     let mut gaps = facts.gaps.clone();
-    let unrecorded = catalog
-        .probes()
-        .filter(|probe| !facts.probes.contains(&probe.name));
+    let unrecorded = catalog.probes().filter(|probe| {
+        !facts.probes.contains(&probe.name) && !facts.disabled.contains(&probe.name)
+    });
     gaps.extend(unrecorded.map(|probe| {
         Gap::new(
             format!("the recording lacks the probe {}", probe.name),
@@ -81,6 +92,7 @@ pub fn judge(
         gaps,
         services: findings,
         notes: facts.notes.clone(),
+        disabled_probes: facts.disabled.clone(),
     };
     (report, memory)
 }

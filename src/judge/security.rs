@@ -9,10 +9,7 @@ const MAX_EXPOSED: usize = 20;
 
 pub fn assess(case: &Case<'_>, found: &Divergence<'_>) -> (Option<Severity>, Option<Exposure>) {
     let marks = &case.probe.security;
-    let severity_of = |key: &str| match (marks.high.matches(key), marks.medium.matches(key)) {
-        (true, _) => Some(Severity::High),
-        (_, medium) => medium.then_some(Severity::Medium),
-    };
+    let severity_of = |key: &str| marks.severity(key);
     let mut exposed: Vec<(Severity, String)> = Vec::new();
     let live = found.live.iter().map(|reading| {
         let (key, running, disk) = (

@@ -47,6 +47,9 @@ impl<'a> Case<'a> {
             ..ServiceMemory::default()
         };
         let Some(process) = &own.process else {
+            if !own.gaps.is_empty() {
+                return (finding, None);
+            }
             self.not_running(&mut finding);
             memory.closed = finding.closed_windows.clone();
             return (finding, self.prior.map(|_| memory));

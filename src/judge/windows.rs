@@ -12,15 +12,25 @@ use super::suspects;
 use crate::model::{Ending, Reading, Role, Time, Window};
 
 /// How many closed windows the memory carries, so that later scans can list them.
-const KEPT: usize = 20;
+pub const KEPT: usize = 20;
 /// A stop that a start follows this soon is a restart.
 const RESTART: TimeDelta = TimeDelta::seconds(60);
 
 pub fn new(case: &Case<'_>, earliest_start: Time, start: Time, paths: Vec<String>) -> Window {
+    named(case, &case.own.instance, earliest_start, start, paths)
+}
+
+pub fn named(
+    case: &Case<'_>,
+    instance: &str,
+    earliest_start: Time,
+    start: Time,
+    paths: Vec<String>,
+) -> Window {
     let machine = case.facts.system.machine.as_deref().unwrap_or_default();
     let name = format!(
         "{}\0{machine}\0{}\0{}\0{start}",
-        case.host, case.own.probe, case.own.instance
+        case.host, case.own.probe, instance
     );
     Window {
         id: hex::encode(&Sha256::digest(name)[..8]),
@@ -88,7 +98,7 @@ pub fn open(case: &Case<'_>, loads: &Loads<'_>, changes: &[Judged], live: &[&Rea
     window
 }
 
-fn close(mut window: Window, earliest_end: Time, end: Time, ending: Ending) -> Window {
+pub fn close(mut window: Window, earliest_end: Time, end: Time, ending: Ending) -> Window {
     let end = end.max(window.start);
     window.earliest_end = Some(earliest_end.clamp(window.start, end));
     window.end = Some(end);

@@ -16,6 +16,9 @@ pub struct Facts {
     pub system: Identity,
     /// The probes that were run.
     pub probes: Vec<String>,
+    /// Those that the host's variables turn off.
+    #[serde(default)]
+    pub disabled: Vec<String>,
     pub services: Vec<ServiceFacts>,
     pub gaps: Vec<Gap>,
     pub notes: Vec<String>,
@@ -35,6 +38,7 @@ pub struct ServiceFacts {
     pub events: Vec<Event>,
     pub readings: Vec<Reading>,
     pub dump: Option<Dump>,
+    pub expected: Vec<super::ExpectedFacts>,
     /// What could not be read and could hide a change.
     pub gaps: Vec<Gap>,
     /// Checks that were not run, and why. The verdict stands without them.

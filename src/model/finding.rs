@@ -141,6 +141,10 @@ impl Finding {
 
     /// The service as people call it: `nginx`, `app.service`, `nginx /opt/edge/nginx.conf`.
     pub fn label(&self) -> String {
+        if let Some(service) = super::expected_of(&self.instance) {
+            let own = Self::unknown(&self.probe, service).label();
+            return format!("{own}{}", &self.instance[service.len()..]);
+        }
         let stem = self.instance.strip_suffix(".service");
         match stem {
             Some(_) if self.probe == "systemd-unit" => self.instance.clone(),

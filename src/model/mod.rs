@@ -2,6 +2,7 @@
 
 mod ansible_config;
 mod digest;
+mod expectation;
 mod facts;
 mod failure;
 mod finding;
@@ -17,6 +18,7 @@ mod words;
 
 pub use ansible_config::*;
 pub use digest::*;
+pub use expectation::*;
 pub use facts::*;
 pub use failure::*;
 pub use finding::*;

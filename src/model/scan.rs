@@ -84,6 +84,9 @@ pub struct HostReport {
     pub services: Vec<Finding>,
     #[serde(default)]
     pub notes: Vec<String>,
+    /// The selected probes that the host's variables turn off.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disabled_probes: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -112,6 +115,7 @@ impl HostReport {
             gaps: Vec::new(),
             services: Vec::new(),
             notes: Vec::new(),
+            disabled_probes: Vec::new(),
         }
     }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use include_dir::{Dir, include_dir};
+use serde_yaml::Mapping;
 use sha2::{Digest, Sha256};
 
 use super::{Probe, check, has_wildcard};
@@ -26,7 +27,10 @@ impl ProbeFile {
     pub fn read(path: &Path) -> Result<Self> {
         let text = read_file(path, MAX_FILE_BYTES)?;
         Ok(Self {
-            probe: Arc::new(check::parse(&text).map_err(|error| error.in_file(path))?),
+            probe: Arc::new(
+                check::parse(&extended(&text).map_err(|error| error.in_file(path))?)
+                    .map_err(|error| error.in_file(path))?,
+            ),
             path: Some(path.to_owned()),
             text,
         })
@@ -37,6 +41,34 @@ impl ProbeFile {
             name: self.probe.name.clone(),
             digest: hex::encode(&Sha256::digest(&self.text)[..6]),
         }
+    }
+}
+
+/// `text`, followed by the keys that it inherits, so that its own lines keep their numbers.
+fn extended(text: &str) -> Result<String> {
+    let own: Mapping = serde_yaml::from_str(text).unwrap_or_default();
+    let Some(name) = own.get("extends").and_then(|name| name.as_str()) else {
+        return Ok(text.to_owned());
+    };
+    let line = 1 + text
+        .lines()
+        .position(|l| l.starts_with("extends"))
+        .unwrap_or(0);
+    let base = BUILT_IN
+        .get_file(format!("{name}.yml"))
+        .and_then(|file| file.contents_utf8());
+    let base = base.ok_or_else(|| {
+        Error::new(format!("there is no built-in probe `{name}`")).quoting(text, line)
+    })?;
+    let mut inherited: Mapping = serde_yaml::from_str(base).map_err(Error::new)?;
+    inherited.retain(|key, _| !own.contains_key(key));
+    let own = text.trim_end().trim_end_matches("\n...");
+    match inherited.is_empty() {
+        true => Ok(text.to_owned()),
+        false => Ok(format!(
+            "{own}\n{}",
+            serde_yaml::to_string(&inherited).map_err(Error::new)?
+        )),
     }
 }
 

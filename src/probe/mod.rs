@@ -5,6 +5,7 @@ mod check;
 pub mod dialect;
 pub mod live;
 mod pattern;
+pub mod plan;
 pub mod schema;
 pub mod template;
 

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::dialect::Dialect;
 use super::live::Live;
 use super::{Globs, Pattern};
+use crate::model::Severity;
 
 /// How to find one kind of service, what it reads, and how to tell when it last loaded that.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -16,6 +17,11 @@ pub struct Probe {
     pub name: String,
     #[serde(default)]
     pub description: String,
+    /// A built-in probe from which to take every key that this file leaves out.
+    pub extends: Option<String>,
+    /// Run only on hosts whose variable `confgap_NAME_enabled` is true.
+    #[serde(default)]
+    pub opt_in: bool,
     /// The systemd units that run the service.
     #[serde(default)]
     pub unit: Globs,
@@ -43,6 +49,12 @@ pub struct Probe {
     /// The syntax of `files`, which tells what they include.
     #[serde(default)]
     pub dialect: Dialect,
+    /// Which of two statements of one setting counts.
+    #[serde(default)]
+    pub wins: Wins,
+    /// The settings whose statements add up instead. With this list, even empty, a security
+    /// setting that another file overrides gives a warning.
+    pub adds_up: Option<Globs>,
     /// The folder that relative `files` start from. The default is the process's own.
     pub relative_to: Option<String>,
     /// The folder that relative includes and references start from. The default is that of the
@@ -137,6 +149,9 @@ pub struct DumpSpec {
     /// Run it even when nothing looks changed, because a live check compares with it.
     #[serde(default)]
     pub always: bool,
+    /// Each line of its output is a setting's name and effective value, defaults included.
+    #[serde(default)]
+    pub prints_settings: bool,
     /// Its first group, in a line of the output, names a file that the service reads.
     pub names_file: Option<Pattern>,
 }
@@ -239,4 +254,21 @@ pub struct Security {
     pub high: Globs,
     #[serde(default)]
     pub medium: Globs,
+}
+
+impl Security {
+    pub fn severity(&self, key: &str) -> Option<Severity> {
+        match self.high.matches(key) {
+            true => Some(Severity::High),
+            false => self.medium.matches(key).then_some(Severity::Medium),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Wins {
+    First,
+    #[default]
+    Last,
 }

@@ -20,6 +20,14 @@
 ## How long a service may be stale before it counts, such as 30m. Default:
 # grace: 0s
 
+## Values that settings must have, running and on disk, by group or host pattern. Of two for one
+## setting the later counts. Default: none.
+# expect:
+#   all:
+#     sshd.passwordauthentication: "no"
+#   web:
+#     nginx.server_tokens: "off"
+
 ## Who is told of new and resolved findings. Default: nobody.
 # alerts:
 #   ## The inventory variable that names a host's owner, or a list of them. Default:

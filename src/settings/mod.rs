@@ -1,6 +1,7 @@
 //! `confgap.yml`: where it is found and what it holds.
 
 mod alerts;
+mod expect;
 pub mod fields;
 mod find;
 
@@ -9,7 +10,7 @@ use std::path::{Path, PathBuf};
 use chrono::TimeDelta;
 
 use crate::error::Result;
-use crate::model::FailOn;
+use crate::model::{Expectation, FailOn};
 use crate::text;
 pub use alerts::*;
 use fields::Fields;
@@ -25,6 +26,7 @@ pub const KEYS: &[&str] = &[
     "waivers",
     "fail_on",
     "grace",
+    "expect",
     "alerts",
 ];
 
@@ -42,6 +44,7 @@ pub struct Settings {
     pub waivers: Option<PathBuf>,
     pub fail_on: FailOn,
     pub grace: TimeDelta,
+    pub expect: Vec<Expectation>,
     pub alerts: Alerts,
 }
 
@@ -73,6 +76,7 @@ impl Settings {
             waivers: fields.text("waivers")?.map(beside),
             fail_on: fields.parsed("fail_on", str::parse)?.unwrap_or_default(),
             grace: fields.parsed("grace", parse_span)?.unwrap_or_default(),
+            expect: fields.get("expect").map_or(Ok(Vec::new()), expect::read)?,
             alerts: match fields.get("alerts") {
                 Some(node) => Alerts::read(node, path)?,
                 None => Alerts::default(),

@@ -6,8 +6,10 @@ use std::time::Duration;
 use futures::{FutureExt, Stream, StreamExt, stream};
 
 use crate::collect::{self, Options};
-use crate::model::{DigestKey, Facts, Failure, Host, Stage};
+use crate::inventory::Pattern;
+use crate::model::{DigestKey, Expectation, Facts, Failure, Host, Stage};
 use crate::probe::Catalog;
+use crate::probe::plan::Plan;
 use crate::transport::Connector;
 
 const GOODBYE: Duration = Duration::from_secs(2);
@@ -45,8 +47,15 @@ impl Sweeper<'_> {
     }
 
     async fn read(&self, host: &Host) -> Result<Facts, Failure> {
+        let holds = |expectation: &&Expectation| match &expectation.hosts {
+            Some(hosts) => Pattern::parse(hosts).is_ok_and(|p| p.matches(&host.name, &host.groups)),
+            None => true,
+        };
+        let expectations = self.options.expectations.iter().filter(holds).collect();
+        let plan = Plan::new(self.catalog, host, expectations)
+            .map_err(|why| Failure::new(Stage::Resolve, why))?;
         let mut session = self.connector.connect(host).await?;
-        let reading = collect::collect(&mut *session, self.catalog, &self.key, &self.options);
+        let reading = collect::collect(&mut *session, &plan, &self.key, &self.options);
         let facts = tokio::time::timeout(self.deadline, reading)
             .await
             .map_err(|_| {

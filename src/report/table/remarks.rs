@@ -43,6 +43,13 @@ pub fn write(page: &mut Page, scan: &Scan) -> io::Result<()> {
             stopped.add(&host.host, Some(finding.label()));
         }
     }
+    let in_depth = scan.sweep.probes.len() > 1;
+    let shallow = findings(scan).filter(|(_, finding)| in_depth && finding.probe == "systemd-unit");
+    let shallow: IndexSet<&str> = shallow.map(|(_, finding)| &*finding.instance).collect();
+    let shallow = shallow.into_iter().filter(|unit| !is_plumbing(unit));
+    let shallow: Vec<&str> = shallow
+        .map(|unit| unit.trim_end_matches(".service"))
+        .collect();
     for host in &scan.hosts {
         for note in &host.notes {
             notes.entry(note).or_default().add(&host.host, None);
@@ -63,7 +70,26 @@ pub fn write(page: &mut Page, scan: &Scan) -> io::Result<()> {
             page.text(4, PLAIN, text)?;
         }
     }
+    if !shallow.is_empty() {
+        page.heading("Running, and judged by their units alone")?;
+        page.text(2, BOLD, &shallow.join(", "))?;
+        page.text(4, PLAIN, "No probe knows their own config files. One takes three lines: see `confgap probes --help`.")?;
+    }
     Ok(())
+}
+
+/// Units that every host runs, and that nobody would write a probe for.
+fn is_plumbing(unit: &str) -> bool {
+    let starts = [
+        "user@",
+        "getty@",
+        "serial-getty@",
+        "container-getty@",
+        "dbus",
+        "systemd-logind",
+        "systemd-udevd",
+    ];
+    starts.iter().any(|start| unit.starts_with(start))
 }
 
 type Remarks<'a> = IndexMap<&'a str, Places<'a>>;

@@ -1,0 +1,63 @@
+//! A value that a setting must have, whatever the disk and the process agree on.
+
+use serde::{Deserialize, Serialize};
+
+/// Between a service's instance and the setting, in the instance of an expectation's finding.
+const JOINT: &str = " expects ";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Expectation {
+    pub probe: String,
+    pub key: String,
+    pub value: String,
+    /// The pattern of hosts that it holds for; `None` for all.
+    pub hosts: Option<String>,
+}
+
+impl std::str::FromStr for Expectation {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts = text.split_once('=');
+        let parts =
+            parts.and_then(|(name, value)| Some((name.trim().split_once('.')?, value.trim())));
+        match parts {
+            Some(((probe, key), value)) if !probe.is_empty() && !key.is_empty() => Ok(Self {
+                probe: probe.to_owned(),
+                key: key.to_owned(),
+                value: value.to_owned(),
+                hosts: None,
+            }),
+            _ => Err("expected PROBE.SETTING=VALUE, such as sshd.passwordauthentication=no".into()),
+        }
+    }
+}
+
+pub fn expectation_instance(service: &str, key: &str) -> String {
+    format!("{service}{JOINT}{}", key.to_lowercase())
+}
+
+/// The instance of the service that an expectation's instance is about.
+pub fn expected_of(instance: &str) -> Option<&str> {
+    Some(instance.rsplit_once(JOINT)?.0)
+}
+
+/// What the disk says of a setting with an expectation. Values are redacted.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ExpectedFacts {
+    pub key: String,
+    pub wanted: String,
+    /// The effective value; `None` where it is not known.
+    pub disk: Option<String>,
+    /// The file whose statement wins.
+    pub source: Option<String>,
+    /// Statements inside blocks such as `Match`, which hold only there.
+    pub in_blocks: Vec<Statement>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Statement {
+    pub block: String,
+    pub value: String,
+    pub file: String,
+}
