@@ -114,7 +114,7 @@ pub async fn load(service: &Service<'_>) -> (Config, Gathered) {
             patterns.extend(includes.map(|pattern| join(&config.base, &pattern)));
             graph.parsed.insert(path.clone(), settings);
             // A probe may list a file for each layout, of which a host has one.
-            file.facts.optional = (depth == 0 && new.len() > 1) || *guessed;
+            file.facts.optional = depth == 0 && (new.len() > 1 || *guessed);
             gathered.add(&reader, file);
         }
     }

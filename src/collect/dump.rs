@@ -54,6 +54,14 @@ async fn execute(service: &Service<'_>, rule: &DumpSpec) -> Result<Output, Strin
     if service.host.system.uid != 0 && service.host.system.uid != process.user.uid {
         return Err("it must run as the service's user".into());
     }
+    if service
+        .facts
+        .gaps
+        .iter()
+        .any(|gap| gap.hint.as_deref() == Some(super::files::PIPE_HINT))
+    {
+        return Err("it would hang on a named pipe".into());
+    }
     // A config can load code, which its author would otherwise get to run only at a reload.
     if let Some(file) = service
         .config

@@ -9,6 +9,8 @@ use crate::model::{Content, Entry, FileFacts, FolderFacts, Gap, Reading, Role, S
 use crate::probe::Globs;
 use crate::probe::dialect::Dialect;
 
+pub const PIPE_HINT: &str = "replace it with a regular file";
+
 /// Paths without links, each with the ctime that it had when it was read.
 pub type Seen = Vec<(String, Time)>;
 
@@ -64,9 +66,9 @@ impl Reader<'_> {
             role,
             named_by: None,
             // A device, such as the /dev/null of a masked drop-in, has no content to change.
-            times: stat.map(|stat| match stat.is_regular() || stat.is_folder() {
-                true => stat.times,
-                false => Default::default(),
+            times: stat.map(|stat| match stat.is_device() {
+                true => Default::default(),
+                false => stat.times,
             }),
             missing_since: (self.fs.known(parent(real)).filter(|_| missing)).map(|s| s.times.mtime),
             optional: false,
@@ -177,6 +179,13 @@ impl Gathered {
     pub fn add(&mut self, reader: &Reader<'_>, fetched: Fetched) {
         match &fetched.resolved.end {
             Lookup::Hidden => return self.gaps.push(reader.unreadable(&fetched.facts.path)),
+            Lookup::Found(stat) if stat.is_pipe() => {
+                let reason = format!(
+                    "{} is a named pipe, which no reader could finish",
+                    fetched.facts.path
+                );
+                self.gaps.push(Gap::new(reason, PIPE_HINT));
+            }
             Lookup::Found(stat) if stat.is_regular() => {
                 self.seen.push((fetched.resolved.real, stat.times.ctime));
             }

@@ -115,6 +115,12 @@ pub async fn instances<'a>(
             });
         }
     }
+    for instance in instances
+        .iter_mut()
+        .filter(|i| i.process.is_none() && i.doubt.is_none())
+    {
+        instance.doubt = orphans(host, instance.probe).await;
+    }
     instances
 }
 
@@ -122,6 +128,27 @@ impl Instance<'_> {
     fn pid(&self) -> Option<u32> {
         self.process.as_ref().map(|process| process.pid)
     }
+}
+
+/// Workers can outlive their master, and go on serving its config.
+async fn orphans(host: &Host<'_>, probe: &Probe) -> Option<Gap> {
+    let (rule, child) = (probe.process.as_ref()?, probe.loaded.oldest_child.as_ref()?);
+    let named = host
+        .system
+        .children(1)
+        .filter(|task| rule.name.matches(&task.name));
+    let titles = join_all(named.map(|task| process::title(host, task.pid))).await;
+    let worker = child.title.as_ref()?;
+    titles
+        .iter()
+        .flatten()
+        .any(|title| worker.is_match(title))
+        .then(|| {
+            Gap::new(
+                "its workers are running without their main process",
+                "stop them and start the service",
+            )
+        })
 }
 
 async fn is_installed(host: &Host<'_>, probe: &Probe) -> bool {

@@ -40,6 +40,14 @@ impl Stat {
         self.mode & 0o170_000 == 0o040_000
     }
 
+    pub fn is_device(&self) -> bool {
+        self.mode & 0o170_000 == 0o020_000
+    }
+
+    pub fn is_pipe(&self) -> bool {
+        self.mode & 0o170_000 == 0o010_000
+    }
+
     pub fn is_link(&self) -> bool {
         self.mode & 0o170_000 == 0o120_000
     }

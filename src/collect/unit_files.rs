@@ -91,6 +91,7 @@ pub async fn load(service: &Service<'_>) -> Gathered {
     files
         .into_iter()
         .for_each(|file| gathered.add(&reader, file));
+    socket_files(service, &reader, &mut gathered).await;
     // The whole folder of drop-ins may have been removed, as `systemctl revert` does.
     let own_folder = format!("{}/{}.d", UNIT_FOLDERS[0], unit.name());
     if reader.fs.resolve(&own_folder).await.end == Lookup::Missing {
@@ -203,6 +204,47 @@ async fn drop_ins(reader: &Reader<'_>, unit: &Unit, gathered: &mut Gathered) -> 
         }
     }
     by_name.into_values().collect()
+}
+
+/// The socket unit that holds the service's ports, and its own drop-ins.
+async fn socket_files(service: &Service<'_>, reader: &Reader<'_>, gathered: &mut Gathered) {
+    let unit = service
+        .facts
+        .unit
+        .as_ref()
+        .filter(|_| service.probe.live.listeners.is_some());
+    let Some(socket) = unit.and_then(|unit| unit.socket.as_ref()) else {
+        return;
+    };
+    let name = glob::Pattern::escape(socket);
+    let patterns = UNIT_FOLDERS.map(|folder| {
+        [
+            format!("{folder}/{name}"),
+            format!("{folder}/{name}.d/*.conf"),
+        ]
+    });
+    let found = join_all(
+        patterns
+            .iter()
+            .flatten()
+            .map(|pattern| reader.fs.glob(pattern)),
+    )
+    .await;
+    let paths: Vec<&String> = found.iter().flat_map(|(paths, _)| paths).collect();
+    let files = paths
+        .iter()
+        .map(|path| reader.fetch(path, Role::Unit, Some(Dialect::Plain)));
+    let mut seen = Vec::new();
+    for file in join_all(files)
+        .await
+        .into_iter()
+        .filter(|file| file.facts.times.is_some())
+    {
+        if !seen.contains(&file.resolved.real) {
+            seen.push(file.resolved.real.clone());
+            gathered.add(reader, file);
+        }
+    }
 }
 
 async fn environment_files(

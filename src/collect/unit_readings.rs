@@ -31,6 +31,15 @@ pub async fn take(
     disk: &OnDisk,
     files: &[FileFacts],
 ) -> Vec<Reading> {
+    if unit.get("LoadState") == "not-found" {
+        let gone = Reading::new("systemd", "unit file", Some("present".into()), None);
+        let name = crate::text::shell_word(unit.name());
+        return vec![Reading {
+            needs: Some(Remedy::Manual),
+            command: Some(format!("systemctl stop {name}")),
+            ..gone
+        }];
+    }
     let Some(settings) = &disk.settings else {
         return Vec::new();
     };

@@ -59,6 +59,7 @@ impl Unit {
             socket: socket.map(|unit| unit.name().to_owned()),
             started_at: self.time("ExecMainStartTimestamp"),
             clock_step_ms: process.and_then(|p| self.clock_step(host, p)).unwrap_or(0),
+            active_at: self.time("ActiveEnterTimestamp"),
             stopped_at: self.time("InactiveEnterTimestamp"),
             needs_daemon_reload: self.get("NeedDaemonReload") == "yes",
         }

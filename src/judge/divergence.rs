@@ -206,6 +206,11 @@ impl<'a> Case<'a> {
                 .iter()
                 .any(|r| r.differs() && r.source.as_ref() == Some(path))
         };
+        let later = suspects::after(self.own, |_| loads.started + SLACK);
+        let removed_since = later
+            .iter()
+            .any(|s| s.role == Role::Unit && s.kind == ChangeKind::Removed)
+            && unit.stopped_at.is_none();
         for suspect in earlier {
             let mut reloads = loads
                 .daemon_reloads()
@@ -222,7 +227,7 @@ impl<'a> Case<'a> {
             // Only the last of several changes is sure to be what systemd complains of.
             let last = !found.changes.iter().any(|judged| judged.role == Role::Unit);
             let complains = unit.needs_daemon_reload && last && !suspect.ctime_only;
-            let hushed = next_reload.is_some() && differs(&suspect.path);
+            let hushed = next_reload.is_some() && differs(&suspect.path) && !removed_since;
             let cleared = self.prior.is_some_and(|prior| {
                 let now = self
                     .own

@@ -22,6 +22,9 @@ pub struct Run {
 #[derive(Debug, Clone)]
 pub struct Loads<'a> {
     pub started: Time,
+    /// When systemd read the unit for it. That is before `started` if it took over from an
+    /// earlier main process, whose environment and limits it then has.
+    pub launched: Time,
     /// The last successful load.
     pub loaded: Time,
     /// What shows that load, unless it is the start.
@@ -107,8 +110,15 @@ impl<'a> Loads<'a> {
             reloads: between(started, loaded),
             stop: None,
         });
+        let unit = facts.unit.as_ref().filter(|unit| unit.clock_step_ms == 0);
+        let active = unit
+            .and_then(|unit| unit.active_at)
+            .map(|at| at + TimeDelta::seconds(1));
         Self {
             started,
+            launched: active
+                .filter(|at| *at + TimeDelta::seconds(1) < started)
+                .unwrap_or(started),
             loaded,
             witness,
             respawn: respawns.first().copied(),
@@ -119,10 +129,10 @@ impl<'a> Loads<'a> {
 
     /// When the process last read a file of this role.
     pub fn read_at(&self, role: Role) -> Time {
-        if role.is_reloaded() {
-            self.loaded
-        } else {
-            self.started
+        match role {
+            Role::Config | Role::Reference => self.loaded,
+            Role::Startup => self.started,
+            Role::Unit | Role::Environment => self.launched,
         }
     }
 

@@ -47,7 +47,19 @@ pub fn choose(
             } else {
                 ""
             };
-            format!("{first}systemctl restart {name}")
+            let changed = |socket: &&String| {
+                found
+                    .changes
+                    .iter()
+                    .any(|j| j.change.path.contains(*socket))
+            };
+            match unit.and_then(|unit| unit.socket.as_ref()).filter(changed) {
+                Some(socket) => format!(
+                    "{first}systemctl stop {name} && systemctl restart {}",
+                    shell_word(socket)
+                ),
+                None => format!("{first}systemctl restart {name}"),
+            }
         }),
         Remedy::Manual => unit.and_then(|unit| unit.socket.as_deref()).map(|socket| {
             let (socket, name) = (shell_word(socket), name.unwrap_or_default());

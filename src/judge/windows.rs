@@ -9,7 +9,7 @@ use super::compare::{Judged, same};
 use super::loads::{Loads, SLACK};
 use super::service::Case;
 use super::suspects;
-use crate::model::{Ending, Reading, Role, Time, Window};
+use crate::model::{Ending, Reading, Remedy, Role, Time, Window};
 
 /// How many closed windows the memory carries, so that later scans can list them.
 pub const KEPT: usize = 20;
@@ -51,11 +51,18 @@ pub fn open(case: &Case<'_>, loads: &Loads<'_>, changes: &[Judged], live: &[&Rea
         Some(run) => (run.start, at),
         None => (at.max(booted).min(loads.started), loads.started),
     };
+    let outlasts_start = live
+        .iter()
+        .any(|reading| reading.needs == Some(Remedy::Manual));
     let mut bounds: Vec<(Time, Time)> = (changes.iter())
         .map(
             |judged| match (loads.read_at(judged.role), judged.change.at) {
                 (read, at) if at > read => (read, at),
-                (_, at) => survived(at),
+                (_, at) if at > loads.started || judged.role == Role::Unit || outlasts_start => {
+                    survived(at)
+                }
+                // The start read this file, so its times do not say when the difference arose.
+                _ => (loads.started, case.facts.now),
             },
         )
         .collect();

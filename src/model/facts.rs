@@ -62,6 +62,8 @@ pub struct UnitFacts {
     pub socket: Option<String>,
     /// `ExecMainStartTimestamp`, as the clock read then.
     pub started_at: Option<Time>,
+    /// When it became active, to the second. A main process may have taken over since.
+    pub active_at: Option<Time>,
     /// How far the clock has been set forward since that start.
     pub clock_step_ms: i64,
     /// When it last became inactive. Unset if systemd has loaded it afresh since.

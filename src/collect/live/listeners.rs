@@ -94,11 +94,18 @@ pub fn check(service: &Service<'_>, sockets: &Result<Vec<SocketAddr>, String>) -
             continue;
         }
         let first = value.split(' ').next().unwrap_or_default();
-        match parse(first, rule.default_port) {
-            Some((ip, port)) => {
-                let port = ports.entry(port).or_default();
-                port.disk.insert(ip);
-                port.source = file;
+        // A range of ports, such as 9000-9002.
+        let range = first
+            .rsplit_once('-')
+            .and_then(|(start, last)| Some((parse(start, None)?, last.parse().ok()?)));
+        match range.or_else(|| parse(first, rule.default_port).map(|(ip, port)| ((ip, port), port)))
+        {
+            Some(((ip, first), last)) => {
+                for number in first..=last {
+                    let port = ports.entry(number).or_default();
+                    port.disk.insert(ip);
+                    port.source.clone_from(&file);
+                }
             }
             None => all_understood = false,
         }

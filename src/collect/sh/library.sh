@@ -58,7 +58,8 @@ cg_private() {
 cg_units() {
   cg_m=Id,Names,LoadState,ActiveState,SubState,MainPID,FragmentPath,DropInPaths,NeedDaemonReload
   cg_m=$cg_m,EnvironmentFiles,Environment,ExecStart,ExecMainStartTimestamp,CanReload,TriggeredBy
-  cg_m=$cg_m,ExecMainStartTimestampMonotonic,InactiveEnterTimestamp,Transient,PAMName
+  cg_m=$cg_m,ExecMainStartTimestampMonotonic,InactiveEnterTimestamp,PAMName
+  cg_m=$cg_m,ActiveEnterTimestamp
   shift
   systemctl show -p "$cg_m" -- "$@" init.scope
 }
