@@ -1,21 +1,24 @@
 //! Follows a service's config from its root files through includes to the files that it names.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::future::join_all;
-use indexmap::IndexMap;
+use futures::join;
 
-use super::files::{Gathered, Reader};
-use super::fs::{Lookup, Picked, join, parent};
+use super::files::{Fetched, Gathered, Reader};
+use super::fs::{Lookup, Picked, file_name, join, parent};
+use super::references::{self, Named};
 use super::service::Service;
-use crate::model::{Gap, Role};
-use crate::probe::dialect::{Dialect, Setting};
+use super::vars;
+use super::walk::{self, Graph, Include, Parsed, Pass};
+use crate::model::{FileFacts, Gap, Role};
+use crate::probe::dialect::interpreter::Context;
+use crate::probe::dialect::{self, Dialect, Setting};
 use crate::probe::has_wildcard;
 
 const MAX_DEPTH: usize = 16;
 const MAX_FILES: usize = 20_000;
-const MAX_SETTINGS: usize = 2_000_000;
 
 /// A setting and the file that has it.
 #[derive(Debug, Clone)]
@@ -36,19 +39,18 @@ pub struct Config {
     pub complete: bool,
     /// A file that someone other than root and the service's user can write.
     pub shared_file: Option<String>,
+    /// In lower case, the settings that stand under a condition that could not be decided.
+    pub unsure: BTreeSet<String>,
+    /// The variables of the process's environment that it uses.
+    pub variables: BTreeSet<String>,
+    /// The files that the probe's reference patterns found.
+    pub named: Vec<Named>,
 }
 
 impl Config {
     pub fn all<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Placed> {
         self.settings.iter().filter(move |p| p.setting.is(key))
     }
-}
-
-#[derive(Default)]
-struct Graph {
-    /// What each pattern matched.
-    matches: HashMap<String, Vec<String>>,
-    parsed: HashMap<String, Vec<Setting>>,
 }
 
 pub async fn load(service: &Service<'_>) -> (Config, Gathered) {
@@ -62,215 +64,213 @@ pub async fn load(service: &Service<'_>) -> (Config, Gathered) {
         let paths = templates.iter().filter_map(|path| service.fill(path));
         paths.map(|path| service.absolute(&path)).collect()
     };
+    let flagged = flagged_files(service);
     let mut config = Config {
-        roots: spell(&probe.files),
+        roots: [&flagged[..], &spell(&probe.files)].concat(),
         ..Config::default()
     };
-    let base = probe
-        .includes_relative_to
-        .as_ref()
-        .and_then(|t| service.fill(t));
-    config.base =
-        base.unwrap_or_else(|| config.roots.first().map_or("/", |r| parent(r)).to_owned());
-    let mut gathered = Gathered::default();
-    let mut graph = Graph::default();
+    // A probe may list a file for each layout, of which a host has one.
+    let is_variable = |text: &&String| text.starts_with('$') && !text.contains('/');
+    let main = Vec::from_iter(probe.files.first().filter(is_variable).cloned());
+    let required = [flagged, spell(&main)].concat();
+    let base = probe.includes_relative_to.as_ref();
+    config.base = (base.and_then(|template| service.fill(template)))
+        .unwrap_or_else(|| config.roots.first().map_or("/", |r| parent(r)).to_owned());
 
-    let mut patterns = config.roots.clone();
-    for depth in 0.. {
-        patterns.retain(|pattern| !graph.matches.contains_key(pattern));
-        if patterns.is_empty() {
-            break;
-        }
-        let paths = expand(&reader, &patterns, depth == 0, Role::Config, &mut gathered).await;
-        let mut new = Vec::new();
-        for (pattern, paths) in patterns.drain(..).zip(paths) {
-            for path in &paths {
-                if graph.parsed.insert(path.clone(), Vec::new()).is_none() {
-                    new.push((path.clone(), has_wildcard(&pattern)));
-                }
+    let (environment, _) = join!(
+        async {
+            match probe.dialect.uses_environment() {
+                true => vars::environment(service).await,
+                false => None,
             }
-            graph.matches.insert(pattern, paths);
+        },
+        join_all(config.roots.iter().map(|root| service.fs.resolve(root))),
+    );
+    let context = Context {
+        environment: environment.as_ref(),
+        args: &service.process.args,
+        vars: &service.vars,
+    };
+    let mut gathered = Gathered::default();
+    let pass = follow(service, &reader, context, &mut config, &mut gathered).await;
+    for file in &mut gathered.files {
+        file.optional &= !required.contains(&file.path);
+    }
+    let exists = gathered.files.iter().any(|file| file.times.is_some());
+    if !exists && gathered.gaps.is_empty() && !config.roots.is_empty() {
+        let since = |file: &FileFacts| file.missing_since;
+        if gathered.files.iter().filter_map(since).max() < Some(service.process.started) {
+            let reason = format!("{} does not exist", config.roots.join(", "));
+            let hint = "give the probe the file that it really reads";
+            gathered.gaps.push(Gap::new(reason, hint));
         }
-        if depth > MAX_DEPTH || graph.parsed.len() > MAX_FILES {
-            let reason = format!("the config has over {MAX_DEPTH} levels or {MAX_FILES} files");
-            gathered
-                .gaps
-                .push(Gap::new(reason, "look for an include that loops"));
-            break;
+    }
+    config.complete = !pass.cut_short && gathered.gaps.is_empty();
+    config.settings = pass.settings;
+    config.base = pass.learned.base;
+    config.unsure = pass.learned.unsure;
+    config.variables = pass.learned.variables;
+
+    let at_start = as_roots(&spell(&probe.startup_files), None);
+    for (paths, picked) in join_all(at_start.iter().map(|root| expand(&reader, root))).await {
+        for folder in &picked {
+            reader.watch(folder, Role::Startup, &mut gathered).await;
         }
-        let fetch = new
-            .iter()
-            .map(|(p, _)| reader.fetch(p, Role::Config, Some(probe.dialect)));
-        for (mut file, (path, guessed)) in join_all(fetch).await.into_iter().zip(&new) {
-            let unread = file.raw.is_none() && file.resolved.stat().is_some_and(|s| s.is_regular());
-            if unread && probe.dialect != Dialect::Plain {
+        let fetch = |path| reader.fetch(path, Role::Startup, Some(Dialect::Plain));
+        for mut file in join_all(paths.iter().map(String::as_str).map(fetch)).await {
+            file.facts.optional = true;
+            gathered.add(&reader, file);
+        }
+    }
+    let lines = match probe.dialect {
+        _ if probe.references.patterns.is_empty() => Vec::new(),
+        Dialect::Plain => pass.lines,
+        other => {
+            let settings = config.settings.iter().map(|placed| &placed.setting);
+            other.lines(&Vec::from_iter(settings), context)
+        }
+    };
+    config.named = references::load(service, &reader, &config, &lines, &mut gathered).await;
+    if probe.dialect.uses_environment() && environment.is_none() {
+        let reached = pass.reached.iter().map(|include| &include.pattern);
+        let mut paths = reached.chain(gathered.files.iter().map(|file| &file.path));
+        if let Some(path) = paths.find(|path| path.contains('$')) {
+            let reason = format!("{path} depends on the process's environment, which is hidden");
+            gathered.gaps.push(Gap::privilege(reason));
+            config.complete = false;
+        }
+    }
+    (config, gathered)
+}
+
+/// The paths that the probe's `file-flags` give, in the order of the flags.
+fn flagged_files(service: &Service<'_>) -> Vec<String> {
+    let process = &service.process;
+    let values = |flag: &String| match flag.as_str() {
+        "--" => Vec::from_iter((process.args.iter().skip_while(|a| *a != flag).skip(1)).cloned()),
+        flag => process.flag_values(flag),
+    };
+    let paths = service.probe.file_flags.iter().flat_map(values);
+    paths.map(|path| service.absolute(&path)).collect()
+}
+
+fn as_roots(patterns: &[String], in_folder: Option<&str>) -> Vec<Include> {
+    let root = |pattern: &String| Include {
+        pattern: pattern.clone(),
+        is_root: true,
+        in_folder: (!has_wildcard(pattern)).then(|| in_folder.unwrap_or("**/*").to_owned()),
+    };
+    patterns.iter().map(root).collect()
+}
+
+/// Reads a level of includes at a time. What a later file defines can change what an earlier pass
+/// made of a condition, so only the files that the last pass reaches are kept.
+async fn follow(
+    service: &Service<'_>,
+    reader: &Reader<'_>,
+    context: Context<'_>,
+    config: &mut Config,
+    gathered: &mut Gathered,
+) -> Pass {
+    let probe = service.probe;
+    let roots = as_roots(&config.roots, probe.folder_files.as_deref());
+    let mut graph = Graph::default();
+    let mut folders: HashMap<Include, Vec<Picked>> = HashMap::new();
+    let mut fetched: HashMap<String, Fetched> = HashMap::new();
+    let mut depth = 0;
+    let pass = loop {
+        let mut pass = walk::pass(&graph, probe, context, &roots, &config.base);
+        let unread = (pass.reached.iter()).filter(|include| !graph.matches.contains_key(include));
+        let unread: Vec<Include> = unread.cloned().collect();
+        if unread.is_empty() {
+            break pass;
+        }
+        let expanded = join_all(unread.iter().map(|include| expand(reader, include))).await;
+        let paths = expanded.iter().flat_map(|(paths, _)| paths);
+        let new: BTreeSet<&String> = paths.filter(|path| !fetched.contains_key(*path)).collect();
+        depth += 1;
+        if depth > MAX_DEPTH + 1 || fetched.len() + new.len() > MAX_FILES {
+            pass.cut_short = true;
+            break pass;
+        }
+        let fetch = (new.iter()).map(|path| reader.fetch(path, Role::Config, Some(probe.dialect)));
+        for file in join_all(fetch).await {
+            let text = file.raw.as_deref().unwrap_or_default();
+            let lines = dialect::plain_lines(text).filter(|_| probe.dialect == Dialect::Plain);
+            let parsed = Parsed {
+                settings: probe.dialect.parse(text),
+                lines: lines.map(str::to_owned).collect(),
+            };
+            graph.parsed.insert(file.facts.path.clone(), parsed);
+            fetched.insert(file.facts.path.clone(), file);
+        }
+        for (include, (paths, picked)) in unread.into_iter().zip(expanded) {
+            graph.matches.insert(include.clone(), paths);
+            folders.insert(include, picked);
+        }
+    };
+    if pass.cut_short {
+        let reason = format!("the config has over {MAX_DEPTH} levels or {MAX_FILES} files");
+        (gathered.gaps).push(Gap::new(reason, "look for an include that loops"));
+    }
+    let of_roots = roots.iter().filter_map(|root| graph.matches.get(root));
+    let several_roots = of_roots.flatten().count() > 1;
+    let needs_text = probe.dialect != Dialect::Plain || !probe.includes.is_empty();
+    for include in &pass.reached {
+        for folder in folders.get(include).into_iter().flatten() {
+            reader.watch(folder, Role::Config, gathered).await;
+        }
+        let paths = graph.matches.get(include).into_iter().flatten();
+        for mut file in paths.filter_map(|path| fetched.remove(path)) {
+            let (path, stat) = (&file.facts.path, file.resolved.stat());
+            if needs_text && file.raw.is_none() && stat.is_some_and(|stat| stat.is_regular()) {
                 gathered.gaps.push(reader.unreadable(path));
             }
             if !file.resolved.is_private_to(service.process.user.uid) {
                 config.shared_file.get_or_insert_with(|| path.clone());
             }
-            let settings = probe.dialect.parse(file.raw.as_deref().unwrap_or_default());
-            let includes = settings.iter().flat_map(|s| probe.dialect.includes(s));
-            patterns.extend(includes.map(|pattern| join(&config.base, &pattern)));
-            graph.parsed.insert(path.clone(), settings);
-            // A probe may list a file for each layout, of which a host has one.
-            file.facts.optional = depth == 0 && (new.len() > 1 || *guessed);
-            gathered.add(&reader, file);
+            file.facts.optional = include.is_root && (several_roots || *path != include.pattern);
+            gathered.add(reader, file);
         }
     }
-    let own = gathered.files.iter().filter(|file| file.times.is_some());
-    if own.count() == 0 && gathered.gaps.is_empty() && !config.roots.is_empty() {
-        let since = |file: &crate::model::FileFacts| file.missing_since;
-        if gathered.files.iter().filter_map(since).max() < Some(service.process.started) {
-            let reason = format!("{} does not exist", config.roots.join(", "));
-            gathered.gaps.push(Gap::new(
-                reason,
-                "give the probe the file that it really reads",
-            ));
-        }
-    }
-    let whole = Flattener::run(&graph, probe.dialect, &mut config);
-    config.complete = whole && gathered.gaps.is_empty();
-
-    let at_start = spell(&probe.startup_files);
-    let at_start = expand(&reader, &at_start, true, Role::Startup, &mut gathered).await;
-    let fetch = at_start.iter().flatten();
-    let fetch = fetch.map(|path| reader.fetch(path, Role::Startup, Some(Dialect::Plain)));
-    for mut file in join_all(fetch).await {
-        file.facts.optional = true;
-        gathered.add(&reader, file);
-    }
-    references(service, &reader, &config, &mut gathered).await;
-    (config, gathered)
+    pass
 }
 
-/// The paths that each pattern stands for. A probe's own folder stands for all files below it.
-async fn expand(
-    reader: &Reader<'_>,
-    patterns: &[String],
-    from_probe: bool,
-    role: Role,
-    gathered: &mut Gathered,
-) -> Vec<Vec<String>> {
-    let one = async |pattern: &String| -> (Vec<String>, Vec<Picked>) {
-        let is_folder = from_probe
-            && !has_wildcard(pattern)
-            && (reader.fs.resolve(pattern).await.stat()).is_some_and(|stat| stat.is_folder());
-        let pattern = match is_folder {
-            true => join(&glob::Pattern::escape(pattern), "**/*"),
-            false if has_wildcard(pattern) => pattern.clone(),
-            false => return (vec![pattern.clone()], Vec::new()),
-        };
-        let (paths, picked) = reader.fs.glob(&pattern).await;
-        let found = join_all(paths.iter().map(|path| reader.fs.resolve(path))).await;
-        let is_wanted = |found: &super::fs::Resolved| match &found.end {
-            Lookup::Found(stat) => !(from_probe && stat.is_folder()),
-            // A link that leads nowhere is matched, and a plain name below a wildcard is not.
-            Lookup::Missing => has_wildcard(super::fs::file_name(&pattern)),
-            Lookup::Hidden => true,
-        };
-        let wanted = paths.into_iter().zip(found).filter(|(_, f)| is_wanted(f));
-        (wanted.map(|(path, _)| path).collect(), picked)
+/// The paths that an include stands for, and the folders that they were picked from.
+pub async fn expand(reader: &Reader<'_>, include: &Include) -> (Vec<String>, Vec<Picked>) {
+    let files_only = include.is_root;
+    let (matched, mut picked) = match has_wildcard(&include.pattern) {
+        true => glob(reader, &include.pattern, files_only).await,
+        false => (vec![include.pattern.clone()], Vec::new()),
     };
-    let mut all = Vec::new();
-    for (paths, picked) in join_all(patterns.iter().map(one)).await {
-        for folder in &picked {
-            reader.watch(folder, role, gathered).await;
+    let Some(inside) = &include.in_folder else {
+        return (matched, picked);
+    };
+    let open = async |path: String| {
+        let found = reader.fs.resolve(&path).await;
+        match found.stat().is_some_and(|stat| stat.is_folder()) {
+            true => glob(reader, &join(&glob::Pattern::escape(&path), inside), true).await,
+            false => (vec![path], Vec::new()),
         }
-        all.push(paths);
+    };
+    let mut paths = Vec::new();
+    for (more, folders) in join_all(matched.into_iter().map(open)).await {
+        paths.extend(more);
+        picked.extend(folders);
     }
-    all
+    (paths, picked)
 }
 
-async fn references(
-    service: &Service<'_>,
-    reader: &Reader<'_>,
-    config: &Config,
-    gathered: &mut Gathered,
-) {
-    let rule = &service.probe.references;
-    let mut named: IndexMap<String, (&str, bool)> = IndexMap::new();
-    for Placed { setting, .. } in &config.settings {
-        let value = setting.first();
-        if rule.settings.matches(&setting.key)
-            && !value.is_empty()
-            && !rule.except.as_ref().is_some_and(|p| p.is_match(value))
-        {
-            named.insert(join(&config.base, value), (&setting.key, false));
-        }
-    }
-    for (key, paths) in &rule.defaults {
-        if config.all(key).next().is_none() {
-            named.extend(paths.iter().map(|path| (path.clone(), (&**key, true))));
-        }
-    }
-    named.retain(|path, _| !gathered.files.iter().any(|file| file.path == *path));
-    let fetch = named
-        .keys()
-        .map(|path| reader.fetch(path, Role::Reference, None));
-    for (mut file, (key, optional)) in join_all(fetch).await.into_iter().zip(named.values()) {
-        file.facts.named_by = Some(key.to_string());
-        file.facts.optional = *optional;
-        gathered.add(reader, file);
-    }
-}
-
-/// Puts each included file's settings in the place of its include.
-struct Flattener<'a> {
-    graph: &'a Graph,
-    dialect: Dialect,
-    base: String,
-    open: Vec<&'a str>,
-    scopes: usize,
-    steps: usize,
-    settings: Vec<Placed>,
-}
-
-impl<'a> Flattener<'a> {
-    /// Whether all settings fitted.
-    fn run(graph: &'a Graph, dialect: Dialect, config: &mut Config) -> bool {
-        let mut this = Self {
-            graph,
-            dialect,
-            base: config.base.clone(),
-            open: Vec::new(),
-            scopes: 0,
-            steps: 0,
-            settings: Vec::new(),
-        };
-        (config.roots.iter()).for_each(|root| this.include(root, &Setting::default()));
-        config.settings = this.settings;
-        this.steps < MAX_SETTINGS
-    }
-
-    fn include(&mut self, pattern: &str, outer: &Setting) {
-        let graph = self.graph;
-        for path in graph.matches.get(pattern).into_iter().flatten() {
-            self.steps += 1;
-            if self.open.contains(&path.as_str()) || self.steps >= MAX_SETTINGS {
-                continue;
-            }
-            let own = graph.parsed.get(path).map_or(&[][..], Vec::as_slice);
-            let (file, first_scope): (Arc<str>, usize) = (path.as_str().into(), self.scopes);
-            self.scopes += own.iter().map(|s| s.scope).max().unwrap_or(0);
-            self.steps += own.len();
-            self.open.push(path);
-            for setting in own {
-                let mut setting = setting.clone();
-                (setting.block, setting.scope) = match setting.scope {
-                    0 => (outer.block.clone(), outer.scope),
-                    n => (
-                        [&outer.block[..], &setting.block[..]].concat().into(),
-                        first_scope + n,
-                    ),
-                };
-                for pattern in self.dialect.includes(&setting) {
-                    self.include(&join(&self.base, &pattern), &setting);
-                }
-                let file = file.clone();
-                self.settings.push(Placed { setting, file });
-            }
-            self.open.pop();
-        }
-    }
+async fn glob(reader: &Reader<'_>, pattern: &str, files_only: bool) -> (Vec<String>, Vec<Picked>) {
+    let (paths, picked) = reader.fs.glob(pattern).await;
+    let found = join_all(paths.iter().map(|path| reader.fs.resolve(path))).await;
+    let is_wanted = |end: &Lookup| match end {
+        Lookup::Found(stat) => !(files_only && stat.is_folder()),
+        // A link that leads nowhere is matched, and a plain name below a wildcard is not.
+        Lookup::Missing => has_wildcard(file_name(pattern)),
+        Lookup::Hidden => true,
+    };
+    let wanted = paths.into_iter().zip(found);
+    let wanted = wanted.filter(|(_, found)| is_wanted(&found.end));
+    (wanted.map(|(path, _)| path).collect(), picked)
 }

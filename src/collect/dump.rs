@@ -7,7 +7,10 @@ use super::remote::Output;
 use super::service::Service;
 use super::{command, live, witness};
 use crate::model::{Dump, EventKind, Role};
+use crate::probe::dialect::environment::is_name;
 use crate::probe::schema::DumpSpec;
+
+const WITH_ENVIRONMENT: &str = include_str!("sh/with_environment.sh");
 
 /// Sets the service's dump, and returns the files that it names and the dialect did not find.
 pub async fn run(service: &mut Service<'_>) -> Gathered {
@@ -23,7 +26,7 @@ pub async fn run(service: &mut Service<'_>) -> Gathered {
         Ok(output) if output.ok() => (Some(true), format!("{} lines", output.text.lines().count())),
         Ok(output) => (
             Some(false),
-            service.host.redactor.message(complaint(&output.text)),
+            service.host.redactor.message(&complaint(&output.text)),
         ),
         Err(reason) => (None, reason.clone()),
     };
@@ -62,6 +65,9 @@ async fn execute(service: &Service<'_>, rule: &DumpSpec) -> Result<Output, Strin
     {
         return Err("it would hang on a named pipe".into());
     }
+    if rule.needs_root && process.user.uid != 0 {
+        return Err("the process gave up root after it had read its files".into());
+    }
     // A config can load code, which its author would otherwise get to run only at a reload.
     if let Some(file) = service
         .config
@@ -75,6 +81,13 @@ async fn execute(service: &Service<'_>, rule: &DumpSpec) -> Result<Output, Strin
     }
     argv.extend(process.kept(&rule.keep_flags, &rule.keep_switches));
     argv.extend(live::dump_arguments(service).await);
+    let variables = service.config.variables.iter().filter(|name| is_name(name));
+    let variables: Vec<&str> = variables.map(String::as_str).collect();
+    if !variables.is_empty() {
+        let (pid, names) = (process.pid.to_string(), variables.join(" "));
+        let wrapper = ["sh", "-c", WITH_ENVIRONMENT, "-", &pid, &names];
+        argv.splice(..0, wrapper.map(str::to_owned));
+    }
     if !rule.writes {
         return command::run(service, &argv).await;
     }
@@ -94,7 +107,7 @@ async fn execute(service: &Service<'_>, rule: &DumpSpec) -> Result<Output, Strin
 }
 
 /// The line that says what is wrong, passing over warnings.
-fn complaint(output: &str) -> &str {
+fn complaint(output: &str) -> String {
     let lines = || {
         output
             .lines()
@@ -107,8 +120,17 @@ fn complaint(output: &str) -> &str {
             .iter()
             .any(|word| line.contains(word))
     };
-    let first = lines().find(|line| !is_warning(line));
-    first.or(lines().next()).unwrap_or("it gave no reason")
+    let is_error = |line: &&str| line.to_lowercase().contains("syntax error");
+    let first = lines()
+        .find(is_error)
+        .or(lines().find(|line| !is_warning(line)));
+    let first = first.or(lines().next()).unwrap_or("it gave no reason");
+    // A line that ends in a colon has its cause on the next.
+    let cause = lines().skip_while(|line| *line != first).nth(1);
+    match cause.filter(|_| first.ends_with(':')) {
+        Some(cause) => format!("{first} {cause}"),
+        None => first.to_owned(),
+    }
 }
 
 async fn cross_check(service: &Service<'_>, rule: &DumpSpec) -> Gathered {

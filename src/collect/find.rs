@@ -225,9 +225,28 @@ async fn main_processes(host: &Host<'_>, probe: &Probe) -> Vec<Process> {
         let mut children = host.system.children(process.pid).peekable();
         children.peek().is_none() || !children.all(|child| pids.contains(&child.pid))
     });
+    let successors = found.clone();
+    found.retain(|old| !successors.iter().any(|new| takes_over(rule, new, old)));
     // Root's come first, so that no user can crowd them out.
     found.sort_by_key(|process| (process.user.uid != 0, process.started));
     found
+}
+
+/// Only a process of the same user and namespace can have told `old` to finish.
+fn takes_over(rule: &ProcessMatch, new: &Process, old: &Process) -> bool {
+    let names_it = |pattern: &crate::probe::Pattern| {
+        let title = new.argv.join(" ");
+        let ids = pattern.captures(&title).and_then(|groups| groups.get(1));
+        ids.is_some_and(|ids| {
+            ids.as_str()
+                .split(' ')
+                .any(|id| id.parse() == Ok(old.own_pid))
+        })
+    };
+    rule.replaces.as_ref().is_some_and(names_it)
+        && new.started > old.started
+        && (new.user.uid, new.contained, &new.container)
+            == (old.user.uid, old.contained, &old.container)
 }
 
 async fn main_process(host: &Host<'_>, rule: &ProcessMatch, task: &Task) -> Option<Process> {

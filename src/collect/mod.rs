@@ -14,6 +14,7 @@ mod live;
 mod logs;
 mod process;
 pub mod redact;
+mod references;
 mod remote;
 mod service;
 mod stat;
@@ -23,6 +24,7 @@ mod unit_readings;
 mod units;
 mod vars;
 mod view;
+mod walk;
 mod witness;
 
 use futures::future::join_all;

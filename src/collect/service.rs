@@ -113,6 +113,9 @@ pub async fn collect<'a>(host: &'a Host<'a>, instance: Instance<'a>) -> Collecte
 
     let (events, witnessed) = witness::events(&service).await;
     service.facts.events = events;
+    let picked_up = probe.apply.picked_up.as_ref();
+    service.facts.oldest_helper =
+        picked_up.and_then(|rule| super::references::oldest_child(&service, &rule.by));
     rests_on.push((service.fs.clone(), witnessed));
     let missed = dump::run(&mut service).await;
     rests_on.push((service.fs.clone(), service.keep(missed)));

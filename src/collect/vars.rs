@@ -13,12 +13,20 @@ pub async fn resolve(service: &Service<'_>) -> Vars {
     let instance = unit.and_then(|name| name.split_once('@')?.1.strip_suffix(".service"));
     // Without privilege the executable is hidden. Its name is then good for paths, but is not run.
     let exe = process.exe.as_ref().or(process.args.first());
+    let command = (service.unit.as_ref()).and_then(|unit| {
+        unit.get("ExecStart")
+            .split_once("argv[]=")?
+            .1
+            .split_once(" ; ")
+    });
     let built_in = [
         ("pid", Some(process.pid.to_string())),
         ("exe", exe.cloned()),
         ("cwd", process.cwd.clone()),
         ("unit", unit.map(str::to_owned)),
         ("instance", instance.map(str::to_owned)),
+        ("title", Some(process.argv.join(" ").trim_end().to_owned())),
+        ("unit_command", command.map(|(line, _)| line.to_owned())),
     ];
     let mut vars: Vars = (built_in.into_iter())
         .filter_map(|(name, value)| Some((name.to_owned(), value?)))
@@ -47,6 +55,14 @@ pub async fn resolve(service: &Service<'_>) -> Vars {
     vars
 }
 
+/// `None` without the privilege to see it.
+pub async fn environment(service: &Service<'_>) -> Option<Vars> {
+    let path = format!("/proc/{}/environ", service.process.pid);
+    let text = service.host.fs.read(&path).await?;
+    let pairs = text.split('\0').filter_map(|pair| pair.split_once('='));
+    Some(pairs.map(|(k, v)| (k.to_owned(), v.to_owned())).collect())
+}
+
 /// `outputs` keeps what commands printed, since several variables often come from one.
 async fn raw<'a>(
     service: &Service<'_>,
@@ -56,6 +72,16 @@ async fn raw<'a>(
 ) -> Option<String> {
     if let Some(flag) = &source.flag {
         return service.process.flag_values(flag).pop();
+    }
+    if let Some(name) = &source.env {
+        // Many daemons overwrite their environment with their title.
+        let of_unit = || {
+            let words = shlex::split(service.unit.as_ref()?.get("Environment"))?;
+            let value = |word: &String| Some(word.strip_prefix(name)?.strip_prefix('=')?.into());
+            words.iter().rev().find_map(value)
+        };
+        let own = environment(service).await;
+        return own.and_then(|mut all| all.remove(name)).or_else(of_unit);
     }
     if let Some(words) = &source.output {
         if let Some((_, output)) = outputs.iter().find(|(earlier, _)| *earlier == words) {

@@ -5,6 +5,7 @@ use futures::join;
 
 use super::files::Seen;
 use super::service::Service;
+use super::system::Task;
 use super::{logs, process};
 use crate::model::{Event, EventKind, ServiceFacts, Time};
 
@@ -35,7 +36,7 @@ pub async fn events(service: &Service<'_>) -> (Vec<Event>, Seen) {
     let since_boot = suspect || touched >= service.host.system.identity.booted_at;
     let since_start = touched >= service.process.started;
     let (child, pid_file, of_unit, own) = join!(
-        oldest_child(service),
+        child(service),
         pid_file(service),
         async {
             if since_boot {
@@ -53,6 +54,16 @@ pub async fn events(service: &Service<'_>) -> (Vec<Event>, Seen) {
         },
     );
     let (pid_file, seen) = pid_file.unzip();
+    let rules = &service.probe.loaded;
+    let logged = own.iter().any(|event| event.kind == EventKind::Loaded);
+    let child = child.filter(|_| !(logged && rules.oldest_child.iter().any(|r| r.unless_logged)));
+    let failed = |written: &Event| {
+        let span = written.at..written.at + chrono::TimeDelta::seconds(30);
+        let refusal = |e: &&Event| matches!(e.kind, EventKind::Refused | EventKind::ReloadFailed);
+        let mut refusals = own.iter().chain(&of_unit).filter(refusal);
+        rules.pid_file.iter().any(|r| r.provisional) && refusals.any(|e| span.contains(&e.at))
+    };
+    let pid_file = pid_file.filter(|written| !failed(written));
     let mut events: Vec<Event> = child
         .into_iter()
         .chain(pid_file)
@@ -63,8 +74,13 @@ pub async fn events(service: &Service<'_>) -> (Vec<Event>, Seen) {
     (events, seen.into_iter().collect())
 }
 
-async fn oldest_child(service: &Service<'_>) -> Option<Event> {
-    let rule = service.probe.loaded.oldest_child.as_ref()?;
+/// The child whose start shows the last load.
+pub async fn worker<'a>(service: &Service<'a>) -> Option<&'a Task> {
+    let rules = &service.probe.loaded;
+    let rule = rules
+        .newest_child
+        .as_ref()
+        .or(rules.oldest_child.as_ref())?;
     let system = &service.host.system;
     let children: Vec<_> = system.children(service.process.pid).collect();
     let titles = join_all(children.iter().map(|c| process::title(service.host, c.pid))).await;
@@ -77,11 +93,23 @@ async fn oldest_child(service: &Service<'_>) -> Option<Event> {
         .iter()
         .zip(&titles)
         .filter(|(_, t)| t.as_ref().is_some_and(counts));
-    let (oldest, _) = current.min_by_key(|(child, _)| child.ticks)?;
+    let current = current.map(|(child, _)| *child);
+    match rules.newest_child {
+        Some(_) => current.max_by_key(|child| child.ticks),
+        None => current.min_by_key(|child| child.ticks),
+    }
+}
+
+async fn child(service: &Service<'_>) -> Option<Event> {
+    let worker = worker(service).await?;
+    let which = match service.probe.loaded.newest_child {
+        Some(_) => "newest",
+        None => "oldest",
+    };
     Some(Event {
         kind: EventKind::WorkerStarted,
-        at: system.started(oldest),
-        text: format!("the oldest worker (pid {}) started", oldest.pid),
+        at: service.host.system.started(worker),
+        text: format!("the {which} worker (pid {}) started", worker.pid),
     })
 }
 

@@ -62,6 +62,7 @@ impl<'a> Case<'a> {
         };
         self.clear_by_process(&mut found);
         self.clear_by_readings(&mut found);
+        self.clear_picked_up(&mut found);
         self.carry_over(loads, &at_load, &mut found);
         self.add_unit_not_reloaded(loads, &at_start, &mut found);
         self.add_readings(loads, suspects, &mut found);

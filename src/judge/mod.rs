@@ -5,6 +5,7 @@ mod divergence;
 mod evidence;
 mod expectations;
 mod loads;
+mod picked_up;
 mod remedy;
 mod security;
 mod service;

@@ -36,6 +36,9 @@ pub struct ServiceFacts {
     pub folders: Vec<FolderFacts>,
     /// What the witnesses and logs say happened.
     pub events: Vec<Event>,
+    /// The start of the oldest child among those that pick up settings by themselves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oldest_helper: Option<Time>,
     pub readings: Vec<Reading>,
     pub dump: Option<Dump>,
     pub expected: Vec<super::ExpectedFacts>,

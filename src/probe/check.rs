@@ -36,7 +36,10 @@ fn mistake(probe: &Probe) -> Option<(String, String)> {
             "nothing says how to find the service: give `unit` or `process`",
         ),
         (
-            probe.files.is_empty() && probe.startup_files.is_empty() && !probe.every_unit,
+            probe.files.is_empty()
+                && probe.file_flags.is_empty()
+                && probe.startup_files.is_empty()
+                && !probe.every_unit,
             "name:",
             "nothing says what the service reads: give `files`",
         ),
@@ -71,6 +74,26 @@ fn mistake(probe: &Probe) -> Option<(String, String)> {
     broken
         .map(|(_, near, cause)| (near.to_string(), cause.to_string()))
         .or_else(|| variable_mistake(probe))
+        .or_else(|| pattern_mistake(probe))
+}
+
+fn pattern_mistake(probe: &Probe) -> Option<(String, String)> {
+    let rules = &probe.references.patterns;
+    let lists = rules.iter().filter_map(|rule| rule.lists.as_ref());
+    let mut naming = (probe.includes.iter())
+        .chain(rules.iter().map(|rule| &rule.pattern))
+        .chain(lists.map(|lists| &lists.pattern));
+    if let Some(pattern) = naming.find(|pattern| pattern.captures_len() < 2) {
+        let cause = "this pattern needs a group, in parentheses, around the path";
+        return Some((pattern.as_str().to_owned(), cause.into()));
+    }
+    rules.iter().find_map(|rule| {
+        let groups: Vec<&str> = rule.pattern.capture_names().flatten().collect();
+        rule.templates().find_map(|text| {
+            let name = template::names(text).find(|n| *n != "path" && !groups.contains(n))?;
+            Some((text.clone(), format!("`${name}` is not a group of `match`")))
+        })
+    })
 }
 
 fn variable_mistake(probe: &Probe) -> Option<(String, String)> {
@@ -85,9 +108,11 @@ fn variable_mistake(probe: &Probe) -> Option<(String, String)> {
             let lists = [&source.output, &source.existing];
             let given = lists.iter().filter(|list| list.is_some()).count()
                 + usize::from(source.flag.is_some())
+                + usize::from(source.env.is_some())
                 + usize::from(source.value.is_some());
             if given != 1 || source.output.as_ref().is_some_and(Vec::is_empty) {
-                let cause = "each source needs one of `flag`, `output`, `existing` and `value`";
+                let cause =
+                    "each source needs one of `flag`, `env`, `output`, `existing` and `value`";
                 return Some((format!("{name}:"), cause.into()));
             }
             let mut texts = lists.into_iter().flatten().flatten().chain(&source.value);

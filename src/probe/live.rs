@@ -1,5 +1,6 @@
 //! The keys under `live` in a probe file: checks of what the process does now against the disk.
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -12,6 +13,9 @@ pub struct Live {
     pub listeners: Option<Listeners>,
     /// The certificates that it serves.
     pub certificates: Option<Certificates>,
+    /// Among the log's `needs-restart` lines, those that name a setting which a load left as it
+    /// was. The group `key` is the setting; `running` and `disk` may give its values.
+    pub ignored: Option<Pattern>,
     /// The banner, algorithms and login methods that it offers, against a dump like `sshd -T`.
     #[serde(default)]
     pub ssh_offer: bool,
@@ -20,7 +24,7 @@ pub struct Live {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Listeners {
-    /// The setting whose first value is `PORT`, `ADDRESS:PORT` or `ADDRESS`.
+    /// The setting whose first value is `PORT`, `ADDRESS:PORT` or `ADDRESS`, or several with commas.
     pub setting: String,
     /// Read it from the dump instead of the files.
     #[serde(default)]
@@ -36,17 +40,41 @@ pub struct Listeners {
     /// files have one of them.
     #[serde(default)]
     pub chosen_by: Globs,
+    /// Only the last such setting of each block counts.
+    #[serde(default)]
+    pub one_per_block: bool,
+    /// Names that stand for ports.
+    #[serde(default)]
+    pub port_names: IndexMap<String, u16>,
+    /// Where a bare `PORT` listens, if not everywhere.
+    pub addresses: Option<Addresses>,
+    /// Matches a setting and its values that open or close sockets in another way, so that the
+    /// check is not run.
+    pub unless: Option<Pattern>,
+}
+
+/// A list of addresses that is read at start only.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Addresses {
+    pub setting: String,
+    /// Words that stand for addresses.
+    #[serde(default)]
+    pub words: IndexMap<String, Vec<std::net::IpAddr>>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Certificates {
-    /// The setting that names a certificate's file.
+    /// The setting that names a certificate's file, or the `name` of a reference pattern.
     pub setting: String,
-    /// The setting beside it that names the server, to be sent as SNI.
+    /// The setting beside it that names the server, to be sent as SNI. Without it, the
+    /// certificate's common name is sent.
     pub server_name: Option<String>,
     /// Matches the values of those `listeners` that speak TLS from the first byte.
     pub tls: Pattern,
+    /// The kind of block whose header gives the addresses of the certificate inside it.
+    pub block: Option<String>,
     /// Matches those among them that cannot be asked.
     pub except: Option<Pattern>,
     /// Settings with which the certificate is chosen at run time, so that the check is not run.

@@ -6,6 +6,7 @@ pub mod dialect;
 pub mod live;
 mod pattern;
 pub mod plan;
+pub mod references;
 pub mod schema;
 pub mod template;
 

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::dialect::Dialect;
 use super::live::Live;
+use super::references::Reference;
 use super::{Globs, Pattern};
 use crate::model::Severity;
 
@@ -40,7 +41,19 @@ pub struct Probe {
     /// The files, folders and patterns that it reads at start and at each reload.
     #[serde(default)]
     pub files: Globs,
-    /// Those that it reads at start only.
+    /// Flags of its command line, every value of which is one more of `files`. `--` stands for
+    /// all the arguments after it.
+    #[serde(default)]
+    pub file_flags: Vec<String>,
+    /// The pattern for the files that a folder stands for. The default is all files below a
+    /// folder in `files`, and all files in one that `includes` finds.
+    pub folder_files: Option<String>,
+    /// The first group of each match, in a line of the config, is a file, folder or pattern that
+    /// is included. Comment lines are passed over. In the plain dialect a line is as written,
+    /// without its indent; in the others it is the setting and its values, one space apart.
+    #[serde(default)]
+    pub includes: Vec<Pattern>,
+    /// The files, folders and patterns that it reads at start only.
     #[serde(default)]
     pub startup_files: Globs,
     /// Paths that show the service to be installed when it is not running.
@@ -92,6 +105,9 @@ pub struct ProcessMatch {
     pub title: Option<Pattern>,
     /// Must not match its command line.
     pub except: Option<Pattern>,
+    /// Its first group, in the command line, lists the ids of the processes that this one took
+    /// over from. They only finish their work, and are not judged.
+    pub replaces: Option<Pattern>,
 }
 
 impl ProcessMatch {
@@ -109,6 +125,8 @@ impl ProcessMatch {
 pub struct Source {
     /// The value of this flag on the process's command line.
     pub flag: Option<String>,
+    /// This variable of the process's environment, or else of its unit's `Environment`.
+    pub env: Option<String>,
     /// The output of this command.
     pub output: Option<Vec<String>>,
     /// The first of these paths that exists.
@@ -124,7 +142,11 @@ pub struct Source {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct References {
     /// The settings whose first value is such a file.
+    #[serde(default)]
     pub settings: Globs,
+    /// Files that are named elsewhere in a line, or that are folders, lists or sources.
+    #[serde(default)]
+    pub patterns: Vec<Reference>,
     /// Values that name no file, or one that is read at each use.
     pub except: Option<Pattern>,
     /// Files that it loads when the config has none of the setting, by setting.
@@ -143,6 +165,10 @@ pub struct DumpSpec {
     /// Flags without a value that are copied from it.
     #[serde(default)]
     pub keep_switches: Vec<String>,
+    /// It is run only for a process that still is root, since the service reads its files before
+    /// it changes user.
+    #[serde(default)]
+    pub needs_root: bool,
     /// It may create or change files, so it runs over a throwaway overlay.
     #[serde(default)]
     pub writes: bool,
@@ -166,6 +192,9 @@ pub struct Witnesses {
     pub unit_reload: bool,
     /// The start of the oldest child, for a service that replaces them all at a load.
     pub oldest_child: Option<OldestChild>,
+    /// The start of the newest child, for a service that starts a worker at a load and at no
+    /// other time. That worker holds the listening sockets.
+    pub newest_child: Option<OldestChild>,
     /// A file with the process's id, which it writes at each load.
     pub pid_file: Option<PidFile>,
 }
@@ -185,6 +214,9 @@ pub struct OldestChild {
     pub title: Option<Pattern>,
     /// Children that are left over from an earlier load.
     pub except: Option<Pattern>,
+    /// It counts only where the log shows no load at all.
+    #[serde(default)]
+    pub unless_logged: bool,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -198,6 +230,9 @@ pub struct PidFile {
     /// Each load makes a new file, so its birth counts and a `touch` cannot mislead.
     #[serde(default)]
     pub recreated: bool,
+    /// It is written while a load can still fail, so it does not count if a refusal soon follows.
+    #[serde(default)]
+    pub provisional: bool,
 }
 
 /// What the process writes to the journal or to its log. A pattern's group `pid`, if it has one,
@@ -244,6 +279,20 @@ pub struct Apply {
     /// Settings that a reload does not load.
     #[serde(default)]
     pub needs_restart: Globs,
+    /// Settings that take effect without a reload.
+    pub picked_up: Option<PickedUp>,
+}
+
+/// Settings that only short-lived children use, each of which reads the config as it starts. A
+/// file is no change if the history shows that just these differ, and no such child is older.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct PickedUp {
+    /// The children's names.
+    pub by: Globs,
+    pub settings: Globs,
+    #[serde(default)]
+    pub except: Globs,
 }
 
 /// The settings that bear on security, by the severity of running an old value.

@@ -8,7 +8,15 @@ use regex::{Captures, Regex};
 pub type Vars = BTreeMap<String, String>;
 
 /// The variables that every probe has without declaring them.
-pub const BUILT_IN: &[&str] = &["exe", "pid", "cwd", "unit", "instance"];
+pub const BUILT_IN: &[&str] = &[
+    "exe",
+    "pid",
+    "cwd",
+    "unit",
+    "instance",
+    "title",
+    "unit_command",
+];
 
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$(?:\$|([a-z_][a-z0-9_]*)|\{([a-z_][a-z0-9_]*)\})").expect("a valid pattern")

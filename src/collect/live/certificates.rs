@@ -40,6 +40,12 @@ pub async fn check(service: &Service<'_>, owned: &[SocketAddr]) -> Outcome {
             .entry(join(&config.base, placed.setting.first()))
             .or_insert(placed);
     }
+    let by_setting = named.len();
+    let by_pattern = config.named.iter().filter(|n| n.name == rule.setting);
+    for found in by_pattern {
+        let placed = &config.settings[found.setting];
+        named.entry(found.path.clone()).or_insert(placed);
+    }
     if named.is_empty() || owned.is_empty() {
         return Outcome::default();
     }
@@ -54,20 +60,31 @@ pub async fn check(service: &Service<'_>, owned: &[SocketAddr]) -> Outcome {
         );
     }
     // A name may lead to another server than we think, so any certificate on disk is accepted.
-    let Some(on_disk) = leaves(service, named.keys()).await else {
+    // A pattern also finds lists and keys, which hold no certificate.
+    let leaves = leaves(service, named.keys()).await;
+    let Some(leaves) = leaves.filter(|all| all[..by_setting].iter().all(Option::is_some)) else {
         return Outcome::not_run(CHECK, "not every certificate is a file that can be read");
     };
+    let on_disk: Vec<&Vec<u8>> = leaves.iter().flatten().collect();
     let changed = |path: &str| service.facts.files.iter().find(|f| f.path == path)?.times;
-    let mut order: Vec<_> = named.iter().zip(&on_disk).collect();
+    let order = named.iter().zip(&leaves);
+    let mut order: Vec<_> = order
+        .filter_map(|(n, leaf)| Some((n, leaf.as_ref()?)))
+        .collect();
     order.sort_by_cached_key(|((path, _), _)| std::cmp::Reverse(changed(path).map(|t| t.ctime)));
 
     let ask = async |((path, placed), own): ((&String, &&Placed), &Vec<u8>)| {
         let (address, name) = target(service, rule, placed, owned)?;
+        let name = name.or_else(|| common_name(own).filter(|_| rule.server_name.is_none()));
         Some(
             served(service, address, name.as_deref())
                 .await
                 .map(|served| {
-                    let disk = on_disk.iter().find(|leaf| **leaf == served).unwrap_or(own);
+                    let disk = on_disk
+                        .iter()
+                        .copied()
+                        .find(|leaf| **leaf == served)
+                        .unwrap_or(own);
                     let key = format!("certificate on port {}", address.port());
                     let key = name.map_or(key.clone(), |name| format!("{key} for {name}"));
                     Reading {
@@ -93,7 +110,7 @@ pub async fn check(service: &Service<'_>, owned: &[SocketAddr]) -> Outcome {
 async fn leaves<'a>(
     service: &Service<'_>,
     paths: impl Iterator<Item = &'a String>,
-) -> Option<Vec<Vec<u8>>> {
+) -> Option<Vec<Option<Vec<u8>>>> {
     let found = join_all(paths.map(|path| service.fs.resolve(path))).await;
     if !found
         .iter()
@@ -106,17 +123,17 @@ async fn leaves<'a>(
         .iter()
         .map(|file| quote(&format!("{}{}", view.prefix(), file.real)));
     let script = format!(
-        "for cg_f in {}; do sed -n '/^-----BEGIN CERT/,/^-----END/p; /^-----END CERT/q' \"$cg_f\"; \
+        "for cg_f in {}; do sed -n '/^-----BEGIN CERT/,/^-----END/p; /^-----END CERT/q' \"$cg_f\" && \
          echo '#'; done",
         files.collect::<Vec<_>>().join(" ")
     );
     let output = service.host.remote.script(view.enter(&script)).await;
-    let leaves: Option<Vec<_>> = output
+    let leaves: Vec<_> = output
         .text
         .split_terminator("#\n")
         .map(first_in_pem)
         .collect();
-    leaves.filter(|leaves| leaves.len() == found.len())
+    (leaves.len() == found.len()).then_some(leaves)
 }
 
 fn first_in_pem(text: &str) -> Option<Vec<u8>> {
@@ -153,8 +170,19 @@ fn target(
             .filter(|p| rule.tls.is_match(&p.setting.value()))
     };
     let inherited = !config.all(&listen.setting).any(|placed| beside(&placed));
-    let mut ports = tls().filter(|p| inherited || beside(p)).filter_map(port);
-    let address = ports.find_map(|(ip, port)| {
+    let header = rule.block.as_ref().and_then(|kind| {
+        let headers = certificate.setting.block.iter();
+        let mut headers = headers.filter_map(|header| header.split_once(' '));
+        headers.find(|(name, _)| name.eq_ignore_ascii_case(kind))
+    });
+    let ports: Vec<_> = match header {
+        Some((_, addresses)) => (addresses.split(' '))
+            .filter_map(|address| listeners::parse(address, None))
+            .collect(),
+        None if certificate.setting.is(&listen.setting) => Vec::from_iter(port(certificate)),
+        None => (tls().filter(|p| inherited || beside(p)).filter_map(port)).collect(),
+    };
+    let address = ports.into_iter().find_map(|(ip, port)| {
         let same = |own: &&SocketAddr| own.port() == port && !closed.contains(&port);
         let exact = owned.iter().filter(same).find(|own| Some(own.ip()) == ip);
         exact
@@ -225,6 +253,16 @@ async fn handshake(
     // The answer is in hand, and a server that has hung up needs no goodbye.
     let _ = tls.shutdown().await;
     Some(leaf)
+}
+
+fn common_name(der: &[u8]) -> Option<String> {
+    let certificate = Certificate::from_der(der).ok()?;
+    let subject = certificate.tbs_certificate().subject().to_string();
+    let name = subject
+        .split(',')
+        .find_map(|part| part.strip_prefix("CN="))?;
+    let name = name.replacen("*.", "www.", 1);
+    matches!(ServerName::try_from(&*name), Ok(ServerName::DnsName(_))).then_some(name)
 }
 
 fn describe(der: &[u8]) -> String {

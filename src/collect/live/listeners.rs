@@ -2,17 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::ops::RangeInclusive;
 
 use super::Outcome;
+use crate::collect::config::Placed;
 use crate::collect::service::Service;
 use crate::model::{Reading, Remedy};
 use crate::probe::schema::Probe;
+use crate::probe::{Pattern, dialect, live};
 
 const CHECK: &str = "listeners";
 
 /// `None` stands for a host name, whose addresses only the host knows.
 pub fn parse(value: &str, default_port: Option<u16>) -> Option<(Option<IpAddr>, u16)> {
     let any = Some(Ipv4Addr::UNSPECIFIED.into());
+    let value = value.split(',').next().unwrap_or_default();
+    let value = match value.split_once('@') {
+        Some(("ipv4" | "ipv6" | "tcp" | "tcp4" | "tcp6", rest)) => rest,
+        _ => value,
+    };
     if let Ok(port) = value.parse() {
         return Some((any, port));
     }
@@ -27,6 +35,15 @@ pub fn parse(value: &str, default_port: Option<u16>) -> Option<(Option<IpAddr>, 
         "*" | "" => Some((any, port)),
         host => Some((host.parse().ok(), port)),
     }
+}
+
+/// One port, or a range such as 9000-9002.
+fn range(value: &str, default_port: Option<u16>) -> Option<(Option<IpAddr>, RangeInclusive<u16>)> {
+    let ends = value.rsplit_once('-');
+    let several = ends.and_then(|(start, last)| Some((parse(start, None)?, last.parse().ok()?)));
+    let one = || parse(value, default_port).map(|(ip, port)| ((ip, port), port));
+    let ((ip, first), last) = several.or_else(one)?;
+    Some((ip, first..=last))
 }
 
 /// Each declared value, and the file that has it.
@@ -60,9 +77,23 @@ fn declared(
     {
         return Err("the config on disk could not be read whole");
     }
+    let other_way = |unless: &Pattern| {
+        let mut settings = config.settings.iter().map(|placed| &placed.setting);
+        settings.any(|setting| unless.is_match(&dialect::line(setting)))
+    };
+    if config.unsure.contains(&rule.setting.to_lowercase())
+        || rule.unless.as_ref().is_some_and(other_way)
+    {
+        return Err("the config does not show plainly which sockets it opens");
+    }
     if !rule.from_dump {
-        let named = config.all(&rule.setting);
+        let mut named: Vec<&Placed> = config.all(&rule.setting).collect();
+        if rule.one_per_block {
+            let last: BTreeMap<_, _> = named.iter().map(|p| (&p.setting.block, *p)).collect();
+            named = last.into_values().collect();
+        }
         return Ok(named
+            .into_iter()
             .map(|p| (p.setting.value(), Some(p.file.to_string())))
             .collect());
     }
@@ -89,32 +120,45 @@ pub fn check(service: &Service<'_>, sockets: &Result<Vec<SocketAddr>, String>) -
     };
     let mut ports: BTreeMap<u16, Port> = BTreeMap::new();
     let mut all_understood = true;
+    let shared = (rule.addresses.as_ref()).map(|rule| shared_addresses(service, rule));
     for (value, file) in declared {
         if rule.except.as_ref().is_some_and(|p| p.is_match(&value)) {
             continue;
         }
         let first = value.split(' ').next().unwrap_or_default();
-        // A range of ports, such as 9000-9002.
-        let range = first
-            .rsplit_once('-')
-            .and_then(|(start, last)| Some((parse(start, None)?, last.parse().ok()?)));
-        match range.or_else(|| parse(first, rule.default_port).map(|(ip, port)| ((ip, port), port)))
-        {
-            Some(((ip, first), last)) => {
-                for number in first..=last {
-                    let port = ports.entry(number).or_default();
-                    port.disk.insert(ip);
-                    port.source.clone_from(&file);
+        for part in first.split(',') {
+            let (host, name) = part.split_at(part.rfind(':').map_or(0, |at| at + 1));
+            let numbered = rule.port_names.get(name).map(|n| format!("{host}{n}"));
+            let Some((ip, numbers)) = range(numbered.as_deref().unwrap_or(part), rule.default_port)
+            else {
+                all_understood = false;
+                continue;
+            };
+            for number in numbers {
+                let port = ports.entry(number).or_default();
+                port.source.clone_from(&file);
+                match shared.as_ref().filter(|_| host.is_empty()) {
+                    Some((addresses, _)) => {
+                        port.disk.extend(addresses);
+                        port.bare = true;
+                    }
+                    None => drop(port.disk.insert(ip)),
                 }
             }
-            None => all_understood = false,
         }
     }
     for socket in sockets {
         let implicit = rule.implicit_ports.contains(&socket.port());
         if ports.contains_key(&socket.port()) || (all_understood && !implicit) {
             let port = ports.entry(socket.port()).or_default();
-            port.running.insert(Some(socket.ip()));
+            // A word for the loopback interface stands for all of its addresses.
+            let usual = Some(Ipv4Addr::LOCALHOST.into());
+            let own = Some(socket.ip());
+            let is_extra =
+                socket.is_ipv4() && socket.ip().is_loopback() && !port.disk.contains(&own);
+            if !(is_extra && port.bare && port.disk.contains(&usual)) {
+                port.running.insert(own);
+            }
             port.implicit = implicit;
         }
     }
@@ -125,11 +169,21 @@ pub fn check(service: &Service<'_>, sockets: &Result<Vec<SocketAddr>, String>) -
         .is_some_and(|unit| unit.socket.is_some());
     let reading = |(number, port): (u16, Port)| {
         let (running, disk) = port.comparable();
+        let key = format!("port {number}");
+        let by_list = rule.addresses.as_ref().zip(shared.as_ref());
+        if let Some((list, (_, file))) = by_list.filter(|_| port.bare && running.is_some()) {
+            return Reading {
+                setting: list.setting.clone(),
+                source: file.clone(),
+                needs: Some(Remedy::Restart),
+                ..Reading::new(CHECK, &key, running, disk)
+            };
+        }
         Reading {
             setting: rule.setting.clone(),
             source: port.source,
             needs: by_socket.then_some(Remedy::Manual),
-            ..Reading::new(CHECK, &format!("port {number}"), running, disk)
+            ..Reading::new(CHECK, &key, running, disk)
         }
     };
     Outcome {
@@ -140,6 +194,25 @@ pub fn check(service: &Service<'_>, sockets: &Result<Vec<SocketAddr>, String>) -
 
 type Addresses = BTreeSet<Option<IpAddr>>;
 
+/// Where a bare port listens, and the file that says so.
+fn shared_addresses(service: &Service<'_>, rule: &live::Addresses) -> (Addresses, Option<String>) {
+    let config = &service.config;
+    let Some(placed) = config.all(&rule.setting).last() else {
+        let everywhere = Some(Ipv4Addr::UNSPECIFIED.into());
+        return ([everywhere].into(), config.roots.first().cloned());
+    };
+    let value = placed.setting.value();
+    let words = value.split([' ', '\t', ',']).filter(|w| !w.is_empty());
+    let mut addresses = Addresses::new();
+    for word in words {
+        match rule.words.get(word) {
+            Some(meant) => addresses.extend(meant.iter().copied().map(Some)),
+            None => drop(addresses.insert(word.trim_matches(['[', ']']).parse().ok())),
+        }
+    }
+    (addresses, Some(placed.file.to_string()))
+}
+
 #[derive(Default)]
 struct Port {
     running: Addresses,
@@ -147,6 +220,8 @@ struct Port {
     source: Option<String>,
     /// The process may hold it for all IPv4 addresses without being told to.
     implicit: bool,
+    /// The probe's `addresses` say where it listens.
+    bare: bool,
 }
 
 impl Port {

@@ -1,6 +1,9 @@
 //! Live checks. Each sets what the process does now beside what the disk says, as readings.
 
 mod certificates;
+mod compiled;
+mod file_status;
+mod ignored;
 mod listeners;
 mod sockets;
 mod ssh_offer;
@@ -53,6 +56,9 @@ pub async fn check(service: &mut Service<'_>) {
     let checks: Vec<LocalBoxFuture<'_, Outcome>> = vec![
         Box::pin(async { listeners::check(service, &sockets) }),
         Box::pin(certificates::check(service, owned)),
+        Box::pin(compiled::check(service)),
+        Box::pin(file_status::check(service)),
+        Box::pin(async { ignored::check(service) }),
         Box::pin(ssh_offer::check(service, owned)),
     ];
     let outcomes = join_all(checks).await;

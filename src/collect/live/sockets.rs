@@ -7,6 +7,7 @@ use futures::join;
 
 use crate::collect::batch::Batch;
 use crate::collect::service::Service;
+use crate::collect::witness;
 
 /// `Err` says why they cannot be seen.
 pub async fn listening(service: &Service<'_>) -> Result<Vec<SocketAddr>, String> {
@@ -17,7 +18,11 @@ pub async fn listening(service: &Service<'_>) -> Result<Vec<SocketAddr>, String>
         true => from_proc(&process.pid.to_string()),
         false => format!("ss -ltne || {}", from_proc("self")),
     };
-    let folder = format!("/proc/{}/fd/", process.pid);
+    let worker = match service.probe.loaded.newest_child {
+        Some(_) => witness::worker(service).await,
+        None => None,
+    };
+    let folder = format!("/proc/{}/fd/", worker.map_or(process.pid, |task| task.pid));
     let (table, open) = join!(
         host.remote.script(script),
         host.remote

@@ -1,8 +1,14 @@
 //! Config syntaxes. Each turns a file's text into settings, and never fails: whether a file would
 //! load is for the service's own validator to say.
 
+mod apache;
+mod bind;
 pub mod environment;
+mod haproxy;
+mod ini;
+pub mod interpreter;
 mod nginx;
+pub mod postfix;
 mod sshd;
 pub mod unit;
 
@@ -11,12 +17,28 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use interpreter::{Context, Interpreter, Literal};
+
+/// Stands for a space inside a value, so that a pattern's `\S+` takes the whole value.
+const INNER_SPACE: &str = "\u{e000}";
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Dialect {
-    /// Any file. A line's first word is taken as its setting, and nothing is included.
+    /// Any file. A line's first word is taken as its setting, and only `includes` includes.
     #[default]
     Plain,
+    /// With `${variables}`, `Define`, `ServerRoot`, `<IfDefine>` and `<IfModule>`. For the last,
+    /// the variable `modules` lists those that are compiled in.
+    Apache,
+    /// BIND's named.conf. To a reference pattern, a zone's `file` reads
+    /// `zone-file NAME CLASS VIEW PATH` if people write it, and `hint-file PATH` for hints.
+    Bind,
+    Haproxy,
+    /// `key = value` lines under `[sections]`, with `#` and `;` comments.
+    Ini,
+    /// main.cf and master.cf. A service is a setting named after its type, such as `inet`.
+    Postfix,
     Nginx,
     Sshd,
     SystemdUnit,
@@ -53,6 +75,11 @@ impl Dialect {
     pub fn parse(self, text: &str) -> Vec<Setting> {
         match self {
             Self::Plain => plain(text),
+            Self::Apache => apache::parse(text),
+            Self::Bind => bind::parse(text),
+            Self::Haproxy => haproxy::parse(text),
+            Self::Ini => ini::parse(text),
+            Self::Postfix => postfix::parse(text),
             Self::Nginx => nginx::parse(text),
             Self::Sshd => sshd::parse(text),
             Self::SystemdUnit => unit::parse(text),
@@ -60,9 +87,35 @@ impl Dialect {
         }
     }
 
+    /// Whether its files can name the process's environment variables.
+    pub fn uses_environment(self) -> bool {
+        matches!(self, Self::Apache | Self::Haproxy | Self::Postfix)
+    }
+
+    pub fn interpreter<'a>(self, context: Context<'a>) -> Box<dyn Interpreter + 'a> {
+        match self {
+            Self::Apache => Box::new(apache::Apache::new(context)),
+            Self::Bind => Box::new(bind::Bind),
+            Self::Haproxy => Box::new(haproxy::Haproxy::new(context)),
+            _ => Box::new(Literal),
+        }
+    }
+
+    /// A whole config as reference patterns see it, with one line for each setting.
+    pub fn lines(self, settings: &[&Setting], context: Context<'_>) -> Vec<String> {
+        match self {
+            Self::Bind => bind::lines(settings, line),
+            Self::Postfix => postfix::lines(settings, context),
+            _ => settings.iter().copied().map(line).collect(),
+        }
+    }
+
     /// The paths or patterns that a setting includes.
     pub fn includes(self, setting: &Setting) -> Vec<String> {
         match self {
+            Self::Apache | Self::Bind if setting.is("include") || setting.is("includeoptional") => {
+                Vec::from_iter(setting.values.first().map(|path| path.replace("**", "*")))
+            }
             Self::Nginx if setting.key == "include" && setting.values.len() == 1 => {
                 vec![setting.first().replace("**", "*")]
             }
@@ -78,6 +131,11 @@ impl Dialect {
     pub fn meaning(self, text: &str) -> Option<String> {
         match self {
             Self::Plain => None,
+            Self::Apache => Some(apache::meaning(text)),
+            Self::Bind => Some(bind::meaning(text)),
+            Self::Haproxy => Some(haproxy::meaning(text)),
+            Self::Ini => Some(ini::meaning(text)),
+            Self::Postfix => Some(postfix::logical_lines(text).join("\n")),
             Self::Nginx => nginx::meaning(text),
             Self::SystemdUnit => Some(format!("{:?}", unit::for_the_process(text))),
             Self::Sshd | Self::Environment => Some(spell(&self.parse(text))),
@@ -90,10 +148,26 @@ fn spell(settings: &[Setting]) -> String {
     format!("{:?}", words.collect::<Vec<_>>())
 }
 
-fn plain(text: &str) -> Vec<Setting> {
+/// A setting as a probe's patterns see it.
+pub fn line(setting: &Setting) -> String {
+    let values = setting.values.iter().map(|v| v.replace(' ', INNER_SPACE));
+    let words = [setting.key.clone()].into_iter().chain(values);
+    words.collect::<Vec<_>>().join(" ")
+}
+
+/// A part of a [`line`] as the config has it.
+pub fn word(part: &str) -> String {
+    part.replace(INNER_SPACE, " ")
+}
+
+/// The lines that the plain dialect makes a setting of.
+pub fn plain_lines(text: &str) -> impl Iterator<Item = &str> {
     let lines = text.lines().map(str::trim);
-    lines
-        .filter(|line| !line.is_empty() && !line.starts_with(['#', ';']))
+    lines.filter(|line| !line.is_empty() && !line.starts_with(['#', ';']))
+}
+
+fn plain(text: &str) -> Vec<Setting> {
+    plain_lines(text)
         .map(|line| {
             let separator = |c: char| c.is_whitespace() || c == '=' || c == ':';
             let (key, value) = line.split_once(separator).unwrap_or((line, ""));

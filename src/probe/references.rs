@@ -1,0 +1,90 @@
+//! The keys of a probe file for files that the config names in the middle of a line.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Globs, Pattern};
+
+/// One way in which a line of the config names a file.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Reference {
+    /// Each match in a line names a file, by the group `path` or else the first group. In the
+    /// plain dialect a line is as written; in the others it is the setting and its values, with
+    /// one space between them. The first rule that names a file has it.
+    #[serde(rename = "match")]
+    pub pattern: Pattern,
+    /// Passes over the lines that this does not match.
+    pub within: Option<Pattern>,
+    /// What `security` and `live.certificates` call such a file. The default is the line's setting.
+    pub name: Option<String>,
+    /// The setting that gives the folder of a relative path.
+    pub relative_to: Option<String>,
+    /// A folder stands for its files that match this, such as `*`.
+    pub folder: Option<String>,
+    /// Endings of files that are loaded too if they exist, such as `.key`.
+    #[serde(default)]
+    pub beside: Vec<String>,
+    /// The file names further files.
+    pub lists: Option<Lists>,
+    /// Only children of these names read it, each as it starts. The file counts only while one of
+    /// them is older than it.
+    #[serde(default)]
+    pub held_by: Globs,
+    /// The service reads not this file, but one that is built from it.
+    pub compiled: Option<Compiled>,
+    /// The service loads this file by itself, and can say which version it has.
+    pub status: Option<Status>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Lists {
+    /// Its first group, in a line of the file, is a path.
+    #[serde(rename = "match")]
+    pub pattern: Pattern,
+    /// Only lines with this text, in any letter case, are fetched.
+    #[serde(default)]
+    pub containing: String,
+}
+
+/// Each text may use `$path` and the other named groups of `match`.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Compiled {
+    /// The file that is built.
+    pub to: String,
+    /// The command that builds it. It is advised, and never run.
+    pub build: Vec<String>,
+    /// A command that prints the built table as lines of key, tab and value, to be compared with
+    /// a source of `KEY VALUE` lines. Without it, a source with a newer mtime differs.
+    pub print: Option<Vec<String>>,
+}
+
+/// Each command may use `$path` and the other named groups of `match`.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Status {
+    /// It is run only for a file that has changed since the process started.
+    pub command: Vec<String>,
+    /// Its first group, in the output, is the mtime that the file had when it was loaded.
+    pub loaded: Pattern,
+    /// The strftime format of that time, in UTC.
+    pub time_format: String,
+    /// Matches the output for a file that is not loaded at all.
+    pub absent: Option<Pattern>,
+    /// The command that loads just this file. It is advised, and never run.
+    pub reload: Vec<String>,
+}
+
+impl Reference {
+    /// The texts that are filled in from the groups of `match`.
+    pub fn templates(&self) -> impl Iterator<Item = &String> {
+        let compiled = self.compiled.iter().flat_map(|compiled| {
+            let print = compiled.print.iter().flatten();
+            compiled.build.iter().chain(print).chain([&compiled.to])
+        });
+        let status = self.status.iter();
+        compiled.chain(status.flat_map(|status| status.command.iter().chain(&status.reload)))
+    }
+}
