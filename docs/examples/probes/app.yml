@@ -1,0 +1,3 @@
+name: app
+unit: app.service
+files: [/etc/app/*.conf]
