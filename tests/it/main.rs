@@ -6,6 +6,8 @@ mod history;
 mod inventory;
 mod lab;
 mod lint;
+mod probes;
+mod scan;
 mod settings;
 mod transport;
 mod triage;
