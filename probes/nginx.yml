@@ -85,4 +85,4 @@ apply:
 security:
   high: [allow, deny, satisfy, auth_*, ssl_verify_*, ssl_client_certificate, ssl_crl, ssl_protocols]
   medium: [ssl_*, "*_ssl_*", listen, limit_*, add_header, server_tokens, autoindex, internal, user]
-secrets: [set, secure_link_md5, secure_link_secret, fastcgi_param, uwsgi_param, scgi_param, env]
+secrets: [set, env, "*_set_header", "*_set_body", "*_param", secure_link_*]

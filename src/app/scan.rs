@@ -124,7 +124,10 @@ impl Scanner {
         let user = ["SUDO_USER", "USER", "LOGNAME"]
             .iter()
             .find_map(|name| std::env::var(name).ok());
-        let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
+        let user = user.unwrap_or_else(|| match rustix::process::getuid().as_raw() {
+            0 => "root".to_owned(),
+            uid => format!("uid {uid}"),
+        });
         let mut sweep = Sweep {
             id: format!("{:016x}", rand::random::<u64>()),
             version: env!("CARGO_PKG_VERSION").to_owned(),

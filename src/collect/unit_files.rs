@@ -100,14 +100,26 @@ pub async fn load(service: &Service<'_>) -> Gathered {
         gathered.add(&reader, folder);
     }
 
-    let files = environment_files(&reader, unit, settings.as_deref(), &mut gathered).await;
+    let mut files = environment_files(&reader, unit, settings.as_deref(), &mut gathered).await;
+    // A unit may write a file for its own start and then remove it, as MariaDB's does. What the
+    // process got from it cannot be known.
+    let commands = settings
+        .iter()
+        .flatten()
+        .filter(|s| s.key.starts_with("Exec"));
+    let passing = |file: &mut Fetched| {
+        let path = &file.facts.path;
+        let own = path.starts_with("/run/") || commands.clone().any(|c| c.value.contains(path));
+        own && file.facts.optional && file.facts.times.is_none()
+    };
+    let all_kept = files.extract_if(.., passing).count() == 0;
     let assignments = |text: &str| {
         let settings = Dialect::Environment.parse(text).into_iter();
         settings.map(|s| (s.key.clone(), s.value())).collect()
     };
     let disk = OnDisk {
         settings,
-        variables: declared(&files, assignments),
+        variables: declared(&files, assignments).filter(|_| all_kept),
         drop_ins,
     };
     files

@@ -5,7 +5,7 @@ use super::loads::{Loads, SLACK};
 use super::service::Case;
 use super::suspects::{self, Suspect};
 use crate::model::{
-    ChangeKind, Difference, Reading, Remedy, Role, ServiceMemory, Snapshot, Weight,
+    ChangeKind, Difference, EventKind, Reading, Remedy, Role, ServiceMemory, Snapshot, Weight,
 };
 
 #[derive(Default)]
@@ -260,9 +260,13 @@ impl<'a> Case<'a> {
             .iter()
             .any(|judged| !judged.role.is_reloaded())
             || differing().any(|r| r.weight == Weight::Proof && r.needs == Some(Remedy::Restart));
+        // Some daemons start themselves again at a reload, with other arguments.
+        let may_reexec =
+            !self.probe.every_unit || own.events.iter().any(|e| e.kind == EventKind::ReloadSent);
         // A process that is plainly what systemd started, and has more than the disk gives it.
-        let lost =
-            !suspected && differing().any(|r| r.weight == Weight::Whole || r.key == "command line");
+        let lost = !suspected
+            && differing()
+                .any(|r| r.weight == Weight::Whole || (r.key == "command line" && !may_reexec));
         let absent: Vec<&Suspect> = absent.filter(|_| lost).collect();
         let counts = |r: &&Reading| r.weight == Weight::Proof || suspected || !absent.is_empty();
         found.live = differing().filter(counts).collect();

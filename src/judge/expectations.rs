@@ -129,6 +129,15 @@ pub fn judge(
             in_force.then_some(loaded),
             prior,
         ));
+        if finding
+            .window
+            .as_ref()
+            .is_some_and(|w| w.earliest_start <= case.facts.system.booted_at)
+        {
+            let text =
+                "no scan has seen it met, so it may have been missed before this boot too".into();
+            finding.evidence.push(Evidence { text, at: None });
+        }
         finding.differences = vec![Difference {
             key: format!("{key} (expected {wanted})"),
             running,
@@ -184,8 +193,7 @@ pub fn judge(
     (finding, Some(memory))
 }
 
-/// A wrong value may be older than anything the host remembers. Without an earlier scan, the
-/// window reaches back to the oldest time that it does.
+/// Without an earlier scan the window reaches back to the boot, and no further.
 fn open(
     case: &Case<'_>,
     finding: &Finding,
@@ -207,11 +215,10 @@ fn open(
         .chain(running_since.filter(|_| !runtime)))
     .min();
     let start = start.unwrap_or(facts.now).min(facts.now);
-    let births = own.iter().filter_map(|file| file.times?.birth);
-    let oldest = births.fold(facts.system.booted_at, Time::min);
+    let booted = facts.system.booted_at;
     let (earliest, start) = match prior {
         Some(prior) => (prior.seen_at, start.max(prior.seen_at)),
-        None => (oldest, start),
+        None => (booted, start.max(booted)),
     };
     windows::named(case, &finding.instance, earliest, start, files)
 }

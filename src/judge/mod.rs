@@ -14,6 +14,8 @@ mod windows;
 
 use std::collections::BTreeMap;
 
+use chrono::TimeDelta;
+
 use crate::model::{
     Facts, Finding, Gap, HostMemory, HostReport, Kind, ServiceMemory, Status, Verdict,
     expectation_instance,
@@ -39,6 +41,9 @@ pub fn judge(
             (service.at_start, service.at_load) = Default::default();
         }
     }
+    // A scan that ran beside this one may have read the host later and been stored first.
+    let overtaken =
+        |m: &ServiceMemory| m.seen_at > facts.now && m.seen_at < facts.now + TimeDelta::hours(1);
     let mut findings = Vec::new();
     for own in &facts.services {
         let Some(file) = catalog.get(&own.probe) else {
@@ -46,7 +51,7 @@ pub fn judge(
         };
         let recall = |instance: &str| {
             let mut known = memory.services.iter();
-            known.find(|m| m.probe == own.probe && m.instance == instance)
+            known.find(|m| m.probe == own.probe && m.instance == instance && !overtaken(m))
         };
         let case = service::Case {
             host,
@@ -65,8 +70,12 @@ pub fn judge(
             findings.push(finding);
             if let Some(next) = next {
                 let same = |m: &ServiceMemory| m.probe == next.probe && m.instance == next.instance;
-                memory.services.retain(|earlier| !same(earlier));
-                memory.services.push(next);
+                memory
+                    .services
+                    .retain(|earlier| !same(earlier) || overtaken(earlier));
+                if !memory.services.iter().any(same) {
+                    memory.services.push(next);
+                }
             }
         }
     }

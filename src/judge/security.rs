@@ -3,7 +3,7 @@
 use super::compare::dialect_of;
 use super::divergence::Divergence;
 use super::service::Case;
-use crate::model::{ChangeKind, Difference, Exposure, Role, Severity};
+use crate::model::{ChangeKind, Difference, Exposure, Role, Severity, Weight};
 
 const MAX_EXPOSED: usize = 20;
 
@@ -19,12 +19,7 @@ pub fn assess(case: &Case<'_>, found: &Divergence<'_>) -> (Option<Severity>, Opt
         );
         (&reading.setting, Difference { key, running, disk })
     });
-    let unseen = |d: &&Difference| {
-        !found
-            .live
-            .iter()
-            .any(|r| r.key.eq_ignore_ascii_case(&d.key))
-    };
+    let unseen = |d: &&Difference| !found.live.iter().any(|r| r.names(&d.key));
     let recorded = found
         .recorded
         .iter()
@@ -51,6 +46,14 @@ pub fn assess(case: &Case<'_>, found: &Divergence<'_>) -> (Option<Severity>, Opt
             .iter()
             .filter_map(|s| Some((severity_of(&s.key)?, s.key.as_str()))))
         .collect();
+        // What a live check has read is known.
+        held.retain(|(_, key)| {
+            !case
+                .own
+                .readings
+                .iter()
+                .any(|r| r.setting.eq_ignore_ascii_case(key) && r.weight == Weight::Proof)
+        });
         held.sort_by(|a, b| b.cmp(a));
         held.dedup();
         let marked = !marks.high.is_empty() || !marks.medium.is_empty();

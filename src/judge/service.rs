@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
+use indexmap::IndexSet;
 
 use super::divergence::Divergence;
 use super::loads::{Loads, SLACK};
@@ -138,12 +139,7 @@ impl<'a> Case<'a> {
         finding
             .changes
             .sort_by(|a, b| (a.at, &a.path).cmp(&(b.at, &b.path)));
-        let seen_live = |d: &&Difference| {
-            divergence
-                .live
-                .iter()
-                .any(|r| r.key.eq_ignore_ascii_case(&d.key))
-        };
+        let seen_live = |d: &&Difference| divergence.live.iter().any(|r| r.names(&d.key));
         let live = divergence.live.iter().map(|reading| Difference {
             key: reading.key.clone(),
             running: reading.running.clone(),
@@ -154,7 +150,8 @@ impl<'a> Case<'a> {
             .iter()
             .filter(|d| !seen_live(d))
             .cloned();
-        finding.differences = live.chain(recorded).take(100).collect();
+        let differences: IndexSet<Difference> = live.chain(recorded).take(100).collect();
+        finding.differences = differences.into_iter().collect();
         (finding.remedy, finding.command) = remedy::choose(self, loads, divergence);
         (finding.severity, finding.security) = security::assess(self, divergence);
     }
@@ -172,7 +169,8 @@ impl<'a> Case<'a> {
         let before = suspects.len();
         let future = self.facts.until + second * 2;
         suspects.retain(|s| {
-            s.doubtful || (s.at <= future && s.at > loads.started - step.min(TimeDelta::zero()))
+            s.doubtful
+                || (s.at <= future && (step >= TimeDelta::zero() || s.at > loads.started - step))
         });
         let hidden = step > second && loads.loaded - loads.started < second * 5 && {
             let since = suspects::after(self.own, |_| loads.started - step + second);

@@ -235,6 +235,11 @@ impl Reading {
         }
     }
 
+    /// Whether it is of the setting or variable that a file calls `key`.
+    pub fn names(&self, key: &str) -> bool {
+        self.key.trim_start_matches('$').eq_ignore_ascii_case(key)
+    }
+
     pub fn differs(&self) -> bool {
         self.running != self.disk
     }

@@ -199,7 +199,7 @@ pub struct Change {
     pub diff: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Difference {
     pub key: String,
     /// Null where the process has no such value.

@@ -86,6 +86,7 @@ fn is_plumbing(unit: &str) -> bool {
         "serial-getty@",
         "container-getty@",
         "dbus",
+        "run-",
         "systemd-logind",
         "systemd-udevd",
     ];
