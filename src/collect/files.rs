@@ -1,5 +1,6 @@
 //! Turns paths into facts: times, the way to each file, digests and redacted text.
 
+use chrono::TimeDelta;
 use futures::future::join_all;
 use futures::join;
 
@@ -87,17 +88,22 @@ impl Reader<'_> {
         }
     }
 
-    /// The links and folders on the way that have changed since boot.
+    /// The links and folders on the way that may have been put there since boot.
     async fn way(&self, resolved: &Resolved) -> Vec<Step> {
         let booted = self.host.system.identity.booted_at;
         let changed = (resolved.way.iter()).filter(|(path, stat)| {
             let times = stat.times;
-            path != "/" && times.ctime >= booted && (stat.is_link() || times.ctime != times.mtime)
+            // A folder that is moved gets a new ctime, and its parent a new mtime.
+            let above = self
+                .fs
+                .known(parent(path))
+                .map(|s| s.times.mtime + TimeDelta::seconds(1));
+            let may_be_moved = times.ctime != times.mtime && above >= Some(times.ctime);
+            path != "/" && times.ctime >= booted && (stat.is_link() || may_be_moved)
         });
         let step = async |(path, stat): &(String, super::stat::Stat)| {
             let parent_mtime = self.fs.known(parent(path)).map(|s| s.times.mtime);
-            let may_be_moved = stat.is_folder() && parent_mtime >= Some(booted);
-            let entries = match may_be_moved {
+            let entries = match stat.is_folder() {
                 true => self.fs.list(path).await,
                 false => None,
             };

@@ -65,6 +65,8 @@ pub type Listing = Arc<BTreeMap<String, Stat>>;
 struct Cache {
     lookups: HashMap<String, Lookup>,
     listings: HashMap<String, Option<Listing>>,
+    /// Files below /proc, which several parts of a scan ask for.
+    of_processes: HashMap<String, Option<String>>,
     unenterable: HashSet<String>,
     unlistable: HashSet<String>,
 }
@@ -255,7 +257,16 @@ impl<'a> Fs<'a> {
     /// A regular file's text, of which a little over `MAX_FILE_BYTES` is read. In another root the
     /// path must have no links.
     pub async fn read(&self, path: &str) -> Option<String> {
-        self.one(Batch::Read, path).await
+        if let Some(known) = self.cache().of_processes.get(path) {
+            return known.clone();
+        }
+        let text = self.one(Batch::Read, path).await;
+        if path.starts_with("/proc/") {
+            self.cache()
+                .of_processes
+                .insert(path.to_owned(), text.clone());
+        }
+        text
     }
 
     pub async fn sha256(&self, real: &str) -> Option<String> {

@@ -4,12 +4,14 @@
 //! waiting, [`serve`] sends what was asked as one script, with like questions merged into one
 //! command.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::StreamExt;
 use futures::channel::{mpsc, oneshot};
 use indexmap::{IndexMap, IndexSet};
+use tokio::sync::OnceCell;
 
 use super::batch::{Answers, Batch};
 use super::bytes::to_text;
@@ -40,17 +42,29 @@ pub enum Question {
     Tcp(SocketAddr, oneshot::Sender<Result<Box<dyn Stream>, String>>),
 }
 
-pub struct Remote(mpsc::UnboundedSender<Question>);
+pub struct Remote(
+    mpsc::UnboundedSender<Question>,
+    Mutex<HashMap<String, Arc<OnceCell<Output>>>>,
+);
 
 impl Remote {
     pub fn new() -> (Self, mpsc::UnboundedReceiver<Question>) {
         let (sender, questions) = mpsc::unbounded();
-        (Self(sender), questions)
+        (Self(sender, Mutex::default()), questions)
     }
 
     /// Runs a script as the become user. Its standard error is dropped.
     pub async fn script(&self, script: String) -> Output {
         self.ask(|reply| Question::Script(script, reply)).await
+    }
+
+    /// The same for a dear script that several services need: it runs once for each `key`.
+    pub async fn script_once(&self, key: impl std::fmt::Display, script: String) -> Output {
+        let cell = {
+            let mut cells = self.1.lock().unwrap_or_else(PoisonError::into_inner);
+            cells.entry(format!("{key} {script}")).or_default().clone()
+        };
+        cell.get_or_init(|| self.script(script)).await.clone()
     }
 
     /// The answers may cover more than `words`.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
+use futures::future::join_all;
 use futures::join;
 use sha2::{Digest, Sha256};
 
@@ -10,6 +11,17 @@ use super::fs::Fs;
 use super::remote::Remote;
 use super::stat;
 use crate::model::{Failure, Identity, Stage, Time};
+
+const USUAL: [&str; 8] = [
+    "/etc/systemd/system",
+    "/usr/lib/systemd/system",
+    "/usr/local/lib/systemd/system",
+    "/lib",
+    "/usr/sbin",
+    "/usr/etc",
+    "/var/run",
+    "/etc/default",
+];
 
 /// A line of `/proc/PID/stat`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -68,7 +80,7 @@ impl System {
 
 pub async fn discover(remote: &Remote, fs: &Fs<'_>) -> Result<System, Failure> {
     let asked = Time::now();
-    let (clock, tasks, status, machine, os, kernel, systemd) = join!(
+    let (clock, tasks, status, machine, os, kernel, systemd, _) = join!(
         remote.script("echo $$; cg_clock; cg_clock".into()),
         remote.script("cg_processes".into()),
         fs.read("/proc/self/status"),
@@ -76,6 +88,8 @@ pub async fn discover(remote: &Remote, fs: &Fs<'_>) -> Result<System, Failure> {
         fs.read("/etc/os-release"),
         fs.read("/proc/sys/kernel/osrelease"),
         fs.exists("/run/systemd/system"),
+        // Every service needs these, and one command now is cheaper than several later.
+        join_all(USUAL.map(|path| fs.resolve(path))),
     );
     let halfway = asked + (Time::now() - asked) / 2;
     let lines: Vec<&str> = clock.text.lines().collect();

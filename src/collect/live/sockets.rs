@@ -24,7 +24,7 @@ pub async fn listening(service: &Service<'_>) -> Result<Vec<SocketAddr>, String>
     };
     let folder = format!("/proc/{}/fd/", worker.map_or(process.pid, |task| task.pid));
     let (table, open) = join!(
-        host.remote.script(script),
+        host.remote.script_once(host.system.now, script),
         host.remote
             .batch(&host.fs.view, Batch::Stat, vec![folder.clone()]),
     );
