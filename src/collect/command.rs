@@ -62,7 +62,7 @@ pub fn prepare(
 /// Runs `argv` as the process's real user, in its folder and among its mounts. The output holds
 /// standard error too. `Err` says why the command could not be run.
 pub async fn run(service: &Service<'_>, argv: &[String]) -> Result<Output, String> {
-    start(service, &quote_all(argv), false).await
+    start(service, &limited(argv), false).await
 }
 
 /// The same, over a throwaway overlay in a private mount namespace.
@@ -70,28 +70,72 @@ pub async fn run_sandboxed(service: &Service<'_>, argv: &[String]) -> Result<Out
     if service.host.system.uid != 0 {
         return Err("it may write files, and only root can make a throwaway overlay".into());
     }
-    start(service, &quote_all(argv), true).await
+    start(service, &limited(argv), true).await
+}
+
+/// As `run`, with text on its standard input. That text is on no command line, so it may be secret.
+pub async fn feed(service: &Service<'_>, argv: &[String], input: &str) -> Result<Output, String> {
+    start(service, &fed(argv, input), false).await
+}
+
+/// As `feed`, but as the become user and among the host's own mounts. It is for a client that the
+/// probe names outright, of a service that root has set up.
+pub async fn feed_as_root(
+    service: &Service<'_>,
+    argv: &[String],
+    input: &str,
+) -> Result<Output, String> {
+    finish(service, announced("/", &fed(argv, input)), false).await
+}
+
+/// Why a command failed, by its first line.
+pub fn complaint(service: &Service<'_>, program: &str, output: &Output) -> String {
+    let mut lines = output.text.lines().map(str::trim);
+    let line = lines.find(|line| line.contains(char::is_alphabetic));
+    match line.map(|line| service.host.redactor.message(line)) {
+        Some(line) => format!("{program} said: {line}"),
+        None => format!("{program} ended with status {}", output.status),
+    }
+}
+
+fn limited(argv: &[String]) -> String {
+    format!("cg_limit {}", quote_all(argv))
+}
+
+/// `printf` is built into the shell.
+fn fed(argv: &[String], input: &str) -> String {
+    format!("printf %s {} | {}", quote(input), limited(argv))
+}
+
+fn announced(cwd: &str, command: &str) -> String {
+    let (cwd, started) = (quote(cwd), quote(STARTED));
+    format!("(cd {cwd} || cd /; printf {started}; {command} 2>&1)")
 }
 
 async fn start(service: &Service<'_>, command: &str, sandboxed: bool) -> Result<Output, String> {
     let process = &service.process;
-    let cwd = quote(process.cwd.as_deref().unwrap_or("/"));
-    let inner = format!(
-        "(cd {cwd} || cd /; printf {}; cg_limit {command} 2>&1)",
-        quote(STARTED)
-    );
+    let inner = announced(process.cwd.as_deref().unwrap_or("/"), command);
     let mut script = service.fs.view.as_user(&inner);
     let mut wrappers = String::new();
-    if process.own_mounts {
+    // Root must not run a shell from mounts that a user may have made.
+    if process.own_mounts && !process.own_users {
         wrappers += &format!("nsenter -t {} -m ", process.pid);
     }
     if sandboxed {
         wrappers += &format!("unshare -m sh -c {} - ", quote(SANDBOX));
     }
     if !wrappers.is_empty() {
-        let inside = quote(&format!("cg_library=$1; eval \"$1\"; {script}"));
-        script = format!("cg_limit {wrappers}sh -c {inside} - \"$cg_library\"");
+        // The script goes by standard input, since every user can read a command line.
+        script = format!(
+            "printf %s {} | cg_limit {wrappers}sh -c {} - \"$cg_library\"",
+            quote(&script),
+            quote(r#"cg_library=$1; eval "$1"; eval "$(cat)""#),
+        );
     }
+    finish(service, script, sandboxed).await
+}
+
+async fn finish(service: &Service<'_>, script: String, sandboxed: bool) -> Result<Output, String> {
     let output = service.host.remote.script(script).await;
     match (output.text.strip_prefix(STARTED), output.status) {
         (None, _) if sandboxed => {

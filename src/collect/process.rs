@@ -26,8 +26,11 @@ pub struct Process {
     pub setuid: bool,
     /// The system service whose cgroup holds it.
     pub unit: Option<String>,
-    /// It has another root folder, user namespace or pid namespace.
+    /// It has another root folder, user namespace or pid namespace. A unit with `PrivateUsers`
+    /// does not count.
     pub contained: bool,
+    /// It has another user namespace, so its mounts may be any user's work.
+    pub own_users: bool,
     pub own_mounts: bool,
     pub own_network: bool,
     /// The start of the container's id, where its cgroup shows one.
@@ -85,7 +88,10 @@ pub async fn inspect(host: &Host<'_>, task: &Task) -> Option<Process> {
         },
         setuid: uids[0] != 0 && uids.get(1) != uids.first(),
         unit: unit_of(&cgroup),
-        contained: other_root || other_namespace(1) || field(&status, "NSpid").len() > 1,
+        contained: other_root
+            || (other_namespace(1) && !(task.parent == 1 && unit_of(&cgroup).is_some()))
+            || field(&status, "NSpid").len() > 1,
+        own_users: other_namespace(1),
         own_mounts: other_root || other_namespace(2),
         own_network: other_namespace(3),
         container: (cgroup.split(['/', '-', '.', '\n']).find(is_id)).map(|id| id[..12].to_owned()),
