@@ -120,7 +120,11 @@ fn complaint(output: &str) -> String {
             .iter()
             .any(|word| line.contains(word))
     };
-    let is_error = |line: &&str| line.to_lowercase().contains("syntax error");
+    let is_error = |line: &&str| {
+        line.to_lowercase().contains("syntax error")
+            || line.contains(" ERROR ")
+            || line.starts_with("FAILED")
+    };
     let first = lines()
         .find(is_error)
         .or(lines().find(|line| !is_warning(line)));

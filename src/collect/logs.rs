@@ -93,9 +93,19 @@ pub async fn of_process(service: &Service<'_>) -> Vec<Event> {
         .into_iter()
         .chain(file)
         .filter(|(at, _)| at.millis() / 1000 >= started);
-    lines
+    let mut events: Vec<Event> = lines
         .filter_map(|(at, line)| classify(service, log, at, &line))
-        .collect()
+        .collect();
+    // Some services log the end of a load even when it failed, just before the failure.
+    let refusals = events.iter().filter(|e| e.kind == EventKind::Refused);
+    let refusals: Vec<i64> = refusals.map(|event| event.at.millis()).collect();
+    let failed = |e: &Event| {
+        refusals
+            .iter()
+            .any(|at| (0..100).contains(&(at - e.at.millis())))
+    };
+    events.retain(|event| event.kind != EventKind::Loaded || !failed(event));
+    events
 }
 
 fn classify(service: &Service<'_>, log: &Log, at: Time, line: &str) -> Option<Event> {

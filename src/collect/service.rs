@@ -118,7 +118,12 @@ pub async fn collect<'a>(host: &'a Host<'a>, instance: Instance<'a>) -> Collecte
         picked_up.and_then(|rule| super::references::oldest_child(&service, &rule.by));
     rests_on.push((service.fs.clone(), witnessed));
     let missed = dump::run(&mut service).await;
+    let newest = witness::last_touch(&service.facts);
     rests_on.push((service.fs.clone(), service.keep(missed)));
+    // Logs are read only when a change calls for them, and the dump may have named a newer file.
+    if witness::last_touch(&service.facts) > newest {
+        service.facts.events = witness::events(&service).await.0;
+    }
     live::check(&mut service).await;
     effective::add(&mut service).await;
     Collected {
