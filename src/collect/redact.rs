@@ -52,6 +52,7 @@ fn names_a_secret(name: &str) -> bool {
         "bearer",
         "requirepass",
         "masterauth",
+        "primaryauth",
         "conninfo",
         "private",
     ];
@@ -71,6 +72,7 @@ fn names_a_secret(name: &str) -> bool {
         "server_tokens",
         "cache_key",
         "authentication",
+        "password_encryption",
     ];
     let tail = lower.rsplit(['_', '-', '.']).next().unwrap_or_default();
     let camel_tail = name.rfind(char::is_uppercase).map_or("", |at| &lower[at..]);
@@ -103,7 +105,7 @@ impl Redactor {
 
     pub fn mask(&self, secret: &str) -> String {
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        let words = secret.split(|c: char| c.is_whitespace() || "\"';=".contains(c));
+        let words = secret.split(|c: char| c.is_whitespace() || "\"';=>".contains(c));
         known.extend(
             words
                 .filter(|word| word.len() >= 6)
@@ -229,16 +231,14 @@ impl Redactor {
     fn line<'t>(&self, line: &'t str, secrets: &Globs) -> (String, Option<&'t str>) {
         for word in WORD.find_iter(line) {
             let (before, rest) = line.split_at(word.end());
-            let lead = line[..word.start()].trim_end_matches([' ', '\t']);
+            let lead = line[..word.start()].trim_end_matches([' ', '\t', '-', '"']);
             let starts_setting = lead.is_empty() || lead.ends_with([';', '{', '}', '#']);
             let listed = starts_setting && secrets.matches(word.as_str());
             let in_path = line[..word.start()].ends_with('/') && !rest.starts_with('=');
             if !listed && (in_path || !names_a_secret(word.as_str())) {
                 continue;
             }
-            let value = rest.trim_start_matches([' ', '\t', '=', ':', '"', '\'']);
-            let value = value.split([';', '\n']).next().unwrap_or_default();
-            if !is_plain(value.split(" #").next().unwrap_or_default().trim()) {
+            if !is_plain(first_value(rest)) {
                 return (self.shapes(before) + &self.mask_value(rest), Some(rest));
             }
         }
@@ -266,6 +266,25 @@ impl Redactor {
         };
         TOKEN.replace_all(&text, random).into_owned()
     }
+}
+
+/// The value that starts `rest`, up to the end of its statement. Inside quotes or a word, `;` and
+/// `#` end nothing.
+fn first_value(rest: &str) -> &str {
+    let rest = rest.strip_prefix(['"', '\'']).unwrap_or(rest);
+    let value = rest.trim_start_matches([' ', '\t', '=', ':']).trim_end();
+    let quote = value.chars().next().filter(|c| ['"', '\''].contains(c));
+    let quoted = quote.map_or(0, |quote| value.rfind(quote).unwrap_or(0));
+    if quote.is_some() && quoted == 0 {
+        return "";
+    }
+    let ends = ["; ", ";\t", ";}", " #", "\t#"];
+    let end = ends
+        .iter()
+        .filter_map(|end| value[quoted..].find(end))
+        .min();
+    let value = &value[..end.map_or(value.len(), |end| quoted + end)];
+    value.trim_end_matches([';', ' ', '\t'])
 }
 
 fn is_variable(key: &str) -> bool {
@@ -327,3 +346,6 @@ impl Carry {
 fn indent(line: &str) -> usize {
     line.len() - line.trim_start_matches([' ', '\t', '-']).len()
 }
+
+#[cfg(test)]
+mod tests;

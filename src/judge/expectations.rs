@@ -17,7 +17,9 @@ fn equal(a: &str, b: &str) -> bool {
             .to_lowercase()
             .replace("without-password", "prohibit-password")
     };
-    plain(a) == plain(b) || truth(a).is_some_and(|switch| truth(b) == Some(switch))
+    plain(a) == plain(b)
+        || crate::probe::quantity::same(a, b)
+        || truth(a).is_some_and(|switch| truth(b) == Some(switch))
 }
 
 /// The value that the process has, and whether it was seen rather than inferred.

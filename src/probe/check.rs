@@ -73,6 +73,7 @@ fn mistake(probe: &Probe) -> Option<(String, String)> {
     let broken = rules.iter().find(|(broken, ..)| *broken);
     broken
         .map(|(_, near, cause)| (near.to_string(), cause.to_string()))
+        .or_else(|| super::values::mistake(live))
         .or_else(|| variable_mistake(probe))
         .or_else(|| pattern_mistake(probe))
 }
@@ -130,6 +131,7 @@ fn variable_mistake(probe: &Probe) -> Option<(String, String)> {
     }
     let log_file = probe.log.iter().filter_map(|log| log.file.as_ref());
     paths
+        .chain(super::values::asks(&probe.live).flat_map(|(_, ask)| ask.templates()))
         .chain(&probe.relative_to)
         .chain(&probe.includes_relative_to)
         .chain(probe.dump.iter().flat_map(|dump| &dump.command))

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::values::{LoadReport, MysqlVariables, RedisConfig, Values};
 use super::{Globs, Pattern};
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -11,6 +12,18 @@ use super::{Globs, Pattern};
 pub struct Live {
     /// The TCP sockets that it listens on.
     pub listeners: Option<Listeners>,
+    /// Running values beside declared ones, each from a command, a file or an HTTP endpoint.
+    #[serde(default)]
+    pub values: Vec<Values>,
+    /// What it says of its own last load.
+    pub load_report: Option<LoadReport>,
+    /// PostgreSQL's settings, load time, access rules and TLS files, through `psql`.
+    #[serde(default)]
+    pub postgresql_settings: bool,
+    /// Redis's settings and users, against files of the dialect `redis`.
+    pub redis_config: Option<RedisConfig>,
+    /// MySQL's global variables, against files of the dialect `mysql`.
+    pub mysql_variables: Option<MysqlVariables>,
     /// The certificates that it serves.
     pub certificates: Option<Certificates>,
     /// Among the log's `needs-restart` lines, those that name a setting which a load left as it

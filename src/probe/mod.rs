@@ -6,9 +6,11 @@ pub mod dialect;
 pub mod live;
 mod pattern;
 pub mod plan;
+pub mod quantity;
 pub mod references;
 pub mod schema;
 pub mod template;
+pub mod values;
 
 pub use catalog::{Catalog, Claim, ProbeFile};
 pub use pattern::{Globs, Pattern, file_glob, has_wildcard, name_matches};

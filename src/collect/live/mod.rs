@@ -1,12 +1,24 @@
 //! Live checks. Each sets what the process does now beside what the disk says, as readings.
 
+mod ask;
 mod certificates;
 mod compiled;
 mod file_status;
 mod ignored;
 mod listeners;
+mod mysql;
+mod mysql_value;
+mod postgresql;
+mod postgresql_files;
+mod postgresql_value;
+mod redis;
+mod redis_client;
+mod redis_users;
+mod redis_value;
 mod sockets;
 mod ssh_offer;
+mod unix_sockets;
+mod values;
 
 use futures::future::{LocalBoxFuture, join_all};
 
@@ -22,6 +34,8 @@ pub struct Outcome {
     pub rereads: Vec<&'static str>,
     /// Files of which the readings cover every setting.
     pub covers: Vec<String>,
+    /// More files that the process turns out to have loaded.
+    pub gathered: super::files::Gathered,
     /// Loads that the service itself reports.
     pub events: Vec<Event>,
     /// What could not be asked and could hide a difference.
@@ -55,6 +69,11 @@ pub async fn check(service: &mut Service<'_>) {
     let owned = sockets.as_deref().unwrap_or_default();
     let checks: Vec<LocalBoxFuture<'_, Outcome>> = vec![
         Box::pin(async { listeners::check(service, &sockets) }),
+        Box::pin(values::check(service)),
+        Box::pin(values::load_report(service)),
+        Box::pin(postgresql::check(service)),
+        Box::pin(redis::check(service)),
+        Box::pin(mysql::check(service)),
         Box::pin(certificates::check(service, owned)),
         Box::pin(compiled::check(service)),
         Box::pin(file_status::check(service)),
@@ -65,6 +84,9 @@ pub async fn check(service: &mut Service<'_>) {
     for outcome in outcomes {
         let facts = &mut service.facts;
         facts.readings.extend(outcome.readings);
+        facts.files.extend(outcome.gathered.files);
+        facts.folders.extend(outcome.gathered.folders);
+        facts.gaps.extend(outcome.gathered.gaps);
         facts.notes.extend(outcome.notes);
         facts.gaps.extend(outcome.gaps);
         facts.warnings.extend(outcome.warnings);

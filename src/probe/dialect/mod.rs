@@ -7,10 +7,14 @@ pub mod environment;
 mod haproxy;
 mod ini;
 pub mod interpreter;
+pub mod mysql;
 mod nginx;
 pub mod postfix;
+mod postgresql;
+pub mod redis;
 mod sshd;
 pub mod unit;
+pub mod yaml;
 
 use std::sync::Arc;
 
@@ -41,6 +45,14 @@ pub enum Dialect {
     Postfix,
     Nginx,
     Sshd,
+    Postgresql,
+    Redis,
+    /// MySQL's and MariaDB's option files.
+    Mysql,
+    /// YAML or JSON. Nested keys are joined by dots, and nothing is included.
+    Yaml,
+    /// YAML that includes its `rule_files` and `scrape_config_files`.
+    Prometheus,
     SystemdUnit,
     /// `NAME=value` lines, as systemd's `EnvironmentFile` reads them.
     Environment,
@@ -82,6 +94,10 @@ impl Dialect {
             Self::Postfix => postfix::parse(text),
             Self::Nginx => nginx::parse(text),
             Self::Sshd => sshd::parse(text),
+            Self::Postgresql => postgresql::parse(text),
+            Self::Redis => redis::parse(text),
+            Self::Mysql => mysql::parse(text),
+            Self::Yaml | Self::Prometheus => yaml::parse(text),
             Self::SystemdUnit => unit::parse(text),
             Self::Environment => environment::parse(text),
         }
@@ -119,6 +135,13 @@ impl Dialect {
             Self::Nginx if setting.key == "include" && setting.values.len() == 1 => {
                 vec![setting.first().replace("**", "*")]
             }
+            Self::Postgresql => postgresql::includes(setting),
+            Self::Redis if setting.is("include") => vec![setting.first().replace("**", "*")],
+            Self::Mysql => mysql::includes(setting),
+            Self::Prometheus if setting.is("rule_files") || setting.is("scrape_config_files") => {
+                let patterns = setting.values.iter();
+                patterns.map(|pattern| pattern.replace("**", "*")).collect()
+            }
             Self::Sshd if setting.is("include") => {
                 let patterns = setting.values.iter();
                 patterns.map(|pattern| pattern.replace("**", "*")).collect()
@@ -137,6 +160,10 @@ impl Dialect {
             Self::Ini => Some(ini::meaning(text)),
             Self::Postfix => Some(postfix::logical_lines(text).join("\n")),
             Self::Nginx => nginx::meaning(text),
+            Self::Postgresql => Some(postgresql::meaning(text)),
+            Self::Redis => Some(spell(&self.parse(text))),
+            Self::Mysql => Some(mysql::meaning(text)),
+            Self::Yaml | Self::Prometheus => yaml::document(text).map(|all| format!("{all:?}")),
             Self::SystemdUnit => Some(format!("{:?}", unit::for_the_process(text))),
             Self::Sshd | Self::Environment => Some(spell(&self.parse(text))),
         }

@@ -1,0 +1,125 @@
+use super::*;
+use crate::probe::Catalog;
+
+const SECRET: &str = "hunter2";
+
+fn redactor() -> Redactor {
+    Redactor::new(DigestKey::random())
+}
+
+/// The text as a built-in probe would keep it.
+fn kept(redactor: &Redactor, probe: &str, text: &str) -> String {
+    let catalog = Catalog::load(&[]).unwrap();
+    let probe = &catalog.get(probe).unwrap().probe;
+    redactor.file(text, probe.dialect, &probe.secrets)
+}
+
+#[test]
+fn no_format_lets_a_secret_through() {
+    let cases = [
+        ("redis", "requirepass hunter2"),
+        ("redis", "# requirepass hunter2"),
+        ("redis", "requirepass no;hunter2"),
+        ("redis", "requirepass \"on #hunter2\""),
+        ("redis", "primaryauth hunter2"),
+        ("redis", "tls-key-file-pass hunter2"),
+        ("redis", "user app on >hunter2 ~* +@all"),
+        ("redis", "rename-command CONFIG hunter2"),
+        ("postgresql", "primary_conninfo = 'host=a password=hunter2'"),
+        (
+            "postgresql",
+            "archive_command = 'curl -u me:hunter2 -T %p a'",
+        ),
+        (
+            "postgresql",
+            "host all all ::1/128 ldap ldapbindpasswd=hunter2",
+        ),
+        (
+            "postgresql",
+            "host all all ::1/128 radius radiussecrets=\"a,hunter2\"",
+        ),
+        ("mysql", "[client]\npassword = \"yes; hunter2\""),
+        ("mysql", "[galera]\nwsrep_sst_auth=sst:hunter2"),
+        ("mysql", "[mysqld]\nfile-key-management-filekey=hunter2"),
+        ("prometheus", "basic_auth:\n  password: |\n    hunter2\n"),
+        ("prometheus", "- headers:\n    X-Org: hunter2\n"),
+        ("prometheus", "params:\n  k:\n  - hunter2\n"),
+        ("prometheus", "{\"credentials\": \"hunter2\"}"),
+        ("prometheus", "url: https://me:hunter2@example.test/write"),
+        ("fail2ban", "action = a\n  b[cftoken=\"hunter2\"]"),
+        (
+            "nginx",
+            "proxy_set_header Authorization\n  \"Basic hunter2\";",
+        ),
+        ("nginx", "a on; set $b hunter2;"),
+        (
+            "sshd",
+            "-----BEGIN PRIVATE KEY-----\nhunter2\n-----END PRIVATE KEY-----",
+        ),
+    ];
+    for (probe, text) in cases {
+        let shown = kept(&redactor(), probe, text);
+        assert!(!shown.contains(SECRET), "{probe}: {shown}");
+        assert_eq!(shown.lines().count(), text.lines().count(), "{shown}");
+    }
+}
+
+#[test]
+fn what_is_no_secret_stays() {
+    let cases = [
+        ("redis", "maxmemory 64mb\nprotected-mode yes\n"),
+        (
+            "postgresql",
+            "password_encryption = md5\nssl_key_file = '/etc/a.key' # b\n",
+        ),
+        (
+            "nginx",
+            "ssl_certificate_key /etc/a.key; listen 80;\nssl_password_file /etc/b;\n",
+        ),
+        (
+            "sshd",
+            "PasswordAuthentication no\nPermitEmptyPasswords no\n",
+        ),
+    ];
+    for (probe, text) in cases {
+        assert_eq!(kept(&redactor(), probe, text), text);
+    }
+}
+
+#[test]
+fn units_and_environment_files_keep_only_their_shape() {
+    let (redactor, none) = (redactor(), Globs::default());
+    let unit =
+        "ExecStart=/bin/a -p 1234 --b=hunter2 \\\n hunter2\nEnvironment=A=hunter2\nUser=app\n";
+    let shown = redactor.file(unit, Dialect::SystemdUnit, &none);
+    assert!(
+        !shown.contains(SECRET) && !shown.contains(" 1234"),
+        "{shown}"
+    );
+    assert!(shown.ends_with("User=app\n"), "{shown}");
+    let shown = redactor.file("A='x\nhunter2'\n", Dialect::Environment, &none);
+    assert!(
+        shown.starts_with("A=") && !shown.contains(SECRET),
+        "{shown}"
+    );
+}
+
+#[test]
+fn a_mask_shows_a_change_and_only_under_its_key() {
+    let (one, other) = (redactor(), redactor());
+    assert_eq!(one.mask("a"), one.mask("a"));
+    assert_ne!(one.mask("a"), one.mask("b"));
+    assert_ne!(one.mask("a"), other.mask("a"));
+}
+
+#[test]
+fn a_message_loses_the_secrets_that_files_held() {
+    let redactor = redactor();
+    kept(
+        &redactor,
+        "redis",
+        "requirepass hunter2\nuser app on >swordfish",
+    );
+    let message = redactor.message("bad words 'hunter2' and 'swordfish'");
+    assert_eq!(message, "bad words '<redacted>' and '<redacted>'");
+}
