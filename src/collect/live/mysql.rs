@@ -21,6 +21,10 @@ const QUERIES: &str = "\
  performance_schema.global_variables join performance_schema.variables_info using (variable_name) */;
 /*!80000 select 'persisted', variable_name, variable_value, null, null
  from performance_schema.persisted_variables */;
+/*M!100500 select 'path', variable_name, global_value_path, null, null
+ from information_schema.system_variables where global_value_path is not null */;
+/*!80000 select 'path', variable_name, variable_path, null, null
+ from performance_schema.variables_info where variable_path <> '' */;
 ";
 
 struct Variable<'a> {
@@ -142,6 +146,14 @@ pub async fn check(service: &Service<'_>) -> Outcome {
     declared.retain(|key, _| !rule.ignore.matches(key));
 
     let touched = touched_since(service, service.process.started);
+    let paths = rows(&answer, "path");
+    let is_as_loaded = |path: &str| {
+        let mut files = service.facts.files.iter().filter(|file| file.path == path);
+        files.any(|file| {
+            let mut times = file.way.iter().map(|step| step.times).chain(file.times);
+            times.all(|times| times.ctime <= service.process.started)
+        })
+    };
     let mut outcome = Outcome::default();
     let mut applied_live = BTreeSet::new();
     for (key, variable) in running.iter().filter(|(key, _)| !rule.ignore.matches(key)) {
@@ -149,9 +161,14 @@ pub async fn check(service: &Service<'_>) -> Outcome {
         let (written, source) = declared
             .get(key)
             .map_or((None, None), |(v, file)| (Some(&**v), *file));
+        let loaded_from = |file: &str| {
+            variable.origin == "AUTO" || paths.get(key).is_some_and(|path| path.value == file)
+        };
+        let unmoved =
+            !touched || source.is_some_and(|file| loaded_from(file) && is_as_loaded(file));
         let disk = match written {
             // With neither side moved, a difference is the server's own adjustment.
-            _ if !mutable && !touched => Some(variable.value),
+            _ if !mutable && unmoved => Some(variable.value),
             Some(written) => Some(written),
             None if mutable || variable.came_from_a_file() => variable.default,
             None => Some(variable.value),
