@@ -1,0 +1,96 @@
+name: apache
+description: The Apache HTTP Server, with its includes, variables and certificates
+
+unit: [apache2.service, apache2@*.service, httpd.service, httpd@*.service]
+process:
+  # mod_perl renames the process after its path.
+  name: [apache2, httpd, httpd-*, /usr/sbin/apach, /usr/sbin/httpd]
+  executable: [apache2, httpd, httpd-*]
+  # A config test or a listing.
+  except: ' -[tTSMVvlL]\b'
+installed: [/etc/apache2/apache2.conf, /etc/httpd/conf/httpd.conf, /etc/apache2/*, /etc/httpd/*]
+
+vars:
+  debian:
+    - { value: $exe, match: '(?:^|/)(apache2)$' }
+  # Set only for a build from source.
+  prefix:
+    - { value: $exe, match: '^(/usr/local/.+|/opt/.+)/bin/httpd$' }
+  home:
+    - flag: -d
+    - value: /etc/$debian
+    - value: $prefix
+    - existing: [/etc/httpd, /etc/apache2]
+  root:
+    - flag: -f
+    - value: $home/$debian.conf
+    - existing: [$home/conf/httpd.conf, $home/httpd.conf]
+    - value: $home/conf/httpd.conf
+  modules:
+    - output: [$exe, -l]
+
+files: $root
+# apachectl reads it, and a reload keeps the environment.
+startup-files: $home/envvars
+relative-to: $home
+includes-relative-to: $home
+dialect: apache
+references:
+  settings:
+    - SSLCertificateFile
+    - SSLCertificateKeyFile
+    - SSLCertificateChainFile
+    - SSLCACertificateFile
+    - SSLCADNRequestFile
+    - SSLCARevocationFile
+    - SSLSessionTicketKeyFile
+    - SSLProxy*File
+    - TypesConfig
+    - MIMEMagicFile
+  # A key in a token, or a macro's parameter.
+  except: '^pkcs11:|^[%@]|\$[^{]'
+
+# It loads the modules that the config names.
+dump:
+  command: [$exe, -t]
+  keep-flags: [-d, -f, -D, -C, -c]
+  writes: true
+
+# Children come and go without a load, so they show nothing.
+loaded:
+  unit-reload: true
+  pid-file:
+    setting: PidFile
+    paths: [/run/apache2/apache2.pid, /run/httpd/httpd.pid, /run/httpd.pid, logs/httpd.pid]
+    recreated: true
+
+log:
+  file:
+    setting: ErrorLog
+    paths: [/var/log/apache2/error.log]
+    containing: [resuming normal operations, not allowed during restart]
+    time-format: "[%a %b %d %H:%M:%S%.f %Y]"
+  loaded: '^\[[^\]]*\] \[\w+:notice\] \[pid (?P<pid>\d+)[^\]]*\] AH\d+: .* (?P<text>resuming normal operations)$'
+  refused: '^\[[^\]]*\] \[mpm_\w+:warn\] \[pid (?P<pid>\d+)[^\]]*\] AH\d+: (?P<text>changing .* not allowed during restart)$'
+  needs-restart: not allowed during restart
+
+live:
+  listeners:
+    setting: Listen
+  certificates:
+    setting: SSLCertificateFile
+    server-name: ServerName
+    block: VirtualHost
+    tls: '\b443$|\shttps$'
+    unless: [MDomain*, Use, RemoteIPProxyProtocol]
+  ignored: 'changing (?P<key>\w+) to (?P<disk>\d+) from original value of (?P<running>\d+)'
+
+apply:
+  reload: true
+  signal: USR1
+  needs-restart: [ServerLimit, ThreadLimit]
+
+security:
+  high: [Require*, Auth*, Allow, Deny, Order, Satisfy, SSLVerify*, SSLCA*, SSLProtocol, SSLEngine]
+  medium: [SSL*, Listen, Options, AllowOverride, Header, Limit*, ServerTokens, TraceEnable, User, Group]
+secrets: [SetEnv, Define, DBDParams, SessionCrypto*]
