@@ -182,8 +182,15 @@ impl Redactor {
     pub fn file(&self, text: &str, dialect: Dialect, secrets: &Globs) -> String {
         let mut out = String::with_capacity(text.len());
         let mut carry = Carry::No;
+        // A comment's words are prose, which must not vanish from every message.
+        let of_comments = Self::new(self.key.clone());
         for line in text.split_inclusive('\n') {
             let bare = line.trim();
+            let is_comment = match dialect {
+                Dialect::Ini => bare.starts_with(['#', ';']),
+                Dialect::Bind => bare.starts_with('#') || bare.starts_with("//"),
+                _ => bare.starts_with('#'),
+            };
             if carry != Carry::No {
                 let goes_on;
                 (goes_on, carry) = carry.after(line);
@@ -217,10 +224,11 @@ impl Redactor {
                 (Dialect::SystemdUnit, Some((name, value))) if holds_values(key.trim()) => {
                     (format!("{name}={}", self.mask_value(value)), Some(value))
                 }
+                _ if is_comment => of_comments.line(line, secrets),
                 _ => self.line(line, secrets),
             };
             out += &shown;
-            if let Some(secret) = secret.filter(|_| !bare.starts_with('#')) {
+            if let Some(secret) = secret.filter(|_| !is_comment) {
                 carry = Carry::from(line, secret, dialect);
             }
         }
