@@ -215,6 +215,7 @@ impl Probe {
     pub fn dump_name(&self) -> Option<String> {
         let program = self.process.as_ref().and_then(|p| p.executables().first());
         let words = self.dump.as_ref()?.command.iter().take(2);
+        let words = words.filter(|word| *word == "$exe" || !word.starts_with('$'));
         let words = words.map(|word| match word.as_str() {
             "$exe" => program.unwrap_or(&self.name).trim_end_matches('*'),
             other => other,

@@ -18,8 +18,8 @@ while read -r _ spelled type _; do
   case $seen in *" $spelled "*) continue ;; esac
   case $type in autofs | rootfs | nsfs | squashfs) continue ;; esac
   case $spelled in
-    /dev/shm) ;;
-    /proc | /proc/* | /sys | /sys/* | /dev | /dev/* | /run/*/* | /run/lock) continue ;;
+    /dev/shm | /run/lock) ;;
+    /proc | /proc/* | /sys | /sys/* | /dev | /dev/* | /run/*/*) continue ;;
     /var/lib/docker/* | /var/lib/kubelet/* | /var/lib/containers/*) continue ;;
   esac
   seen="$seen$spelled "
