@@ -93,4 +93,6 @@ apply:
 security:
   high: [Require*, Auth*, Allow, Deny, Order, Satisfy, SSLVerify*, SSLCA*, SSLProtocol, SSLEngine]
   medium: [SSL*, Listen, Options, AllowOverride, Header, Limit*, ServerTokens, TraceEnable, User, Group]
+# The others add up, or hold for one virtual host among several with the same header.
+adds-up: [Require*, Auth*, Allow*, Deny, Order, Satisfy, SSL*, Listen, Options, Header, Limit*]
 secrets: [SetEnv, Define, DBDParams, SessionCrypto*]

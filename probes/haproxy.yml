@@ -7,6 +7,8 @@ process:
   # A config test.
   except: ' -c( |$)'
   replaces: ' -s[ft]((?: \d+)+)'
+  own-variables: HAPROXY_*
+  own-arguments: ' -sf( \d+)*| -x \S+'
 installed: [/etc/haproxy]
 
 vars:

@@ -222,6 +222,7 @@ async fn as_running(
         .collect();
     let intact = running.contains_key("INVOCATION_ID");
     let retitled = process.args != process.argv;
+    let rule = service.probe.process.as_ref();
     let mut readings = Vec::new();
     let mut direct = false;
     if let Some(command) = command
@@ -229,7 +230,10 @@ async fn as_running(
         && words.first() == process.args.first()
         && (intact || retitled)
     {
-        let actual = process.args.join(" ");
+        let mut actual = process.args.join(" ");
+        if let Some(added) = rule.and_then(|rule| rule.own_arguments.as_ref()) {
+            actual = added.replace_all(&actual, "").into_owned();
+        }
         let as_started = expand(&words, |name| running.get(name).copied());
         direct = intact && as_started == actual && unit.get("PAMName").is_empty();
         let from_disk = expand(&words, |name| match disk.get(name) {
@@ -257,7 +261,8 @@ async fn as_running(
         ));
     }
     if intact {
-        let is_own = |name: &str| direct && !AUTOMATIC.is_match(name);
+        let added = |name: &str| rule.is_some_and(|rule| rule.own_variables.matches(name));
+        let is_own = |name: &str| direct && !AUTOMATIC.is_match(name) && !added(name);
         let manager = match running.keys().any(|n| is_own(n) && !disk.contains_key(*n)) {
             true => {
                 host.remote

@@ -108,6 +108,11 @@ pub struct ProcessMatch {
     /// Its first group, in the command line, lists the ids of the processes that this one took
     /// over from. They only finish their work, and are not judged.
     pub replaces: Option<Pattern>,
+    /// Variables that it adds to its own environment, and that therefore come from no file.
+    #[serde(default)]
+    pub own_variables: Globs,
+    /// Matches what it adds to its own command line when it executes itself anew.
+    pub own_arguments: Option<Pattern>,
 }
 
 impl ProcessMatch {

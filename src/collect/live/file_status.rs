@@ -7,7 +7,7 @@ use super::Outcome;
 use crate::collect::command;
 use crate::collect::references::Named;
 use crate::collect::service::Service;
-use crate::model::{EventKind, Gap, Reading, Remedy, Time, Times};
+use crate::model::{Event, EventKind, Gap, Reading, Remedy, Time, Times};
 use crate::probe::references::Status;
 use crate::text::shell_word;
 
@@ -70,10 +70,16 @@ pub async fn check(service: &Service<'_>) -> Outcome {
         if agrees || load_followed || looks_older {
             let spell = |time: Time| format!("the version of {}", time.readable());
             let reload = named.advice(&rule.reload).filter(|_| looks_older);
+            let refused = |e: &Event| e.kind == EventKind::Refused && e.at >= times.ctime;
+            let needs = match looks_older {
+                true => Remedy::Manual,
+                false if service.facts.events.iter().any(refused) => Remedy::FixConfig,
+                false => Remedy::Reload,
+            };
             outcome.readings.push(Reading {
                 setting: named.name.clone(),
                 source: Some(named.path.clone()),
-                needs: Some([Remedy::Reload, Remedy::Manual][usize::from(looks_older)]),
+                needs: Some(needs),
                 command: reload.map(|then| format!("touch {} && {then}", shell_word(&named.path))),
                 ..Reading::new(CHECK, &named.path, running.map(spell), Some(spell(disk)))
             });
