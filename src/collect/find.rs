@@ -188,10 +188,16 @@ async fn in_kernel<'a>(host: &Host<'_>, probe: &'a Probe, units: &[Unit]) -> Opt
             .find(|u| probe.unit.matches(u.name()) && u.get("ActiveState") == state)
     };
     let (active, failed) = (state("active"), state("failed"));
-    let process = match active.is_some() || probe.unit.is_empty() {
+    let mut process = match active.is_some() || probe.unit.is_empty() {
         true => Some(process::inspect(host, host.system.tasks.get(&1)?).await?),
         false => failed.map(|_| None)?,
     };
+    // Flags are those of the command that did the loading.
+    if let Some((process, unit)) = process.as_mut().zip(active) {
+        let command = unit.get("ExecStart").split(" ; ");
+        let argv = command.filter_map(|part| part.strip_prefix("argv[]="));
+        process.args = argv.flat_map(|a| a.split(' ')).map(Into::into).collect();
+    }
     Some(Instance {
         probe,
         process,

@@ -10,6 +10,7 @@ mod effective;
 mod files;
 mod find;
 mod fs;
+mod libraries;
 mod live;
 mod logs;
 mod process;
@@ -116,7 +117,13 @@ async fn read<'a>(host: &'a Host<'a>) -> (Facts, bool) {
         ..Facts::default()
     };
     let began = Time::now();
-    let instances = find::instances(host, probes, &mut facts).await;
+    let (instances, code) = futures::join!(
+        find::instances(host, probes, &mut facts),
+        join_all(probes.iter().map(|probe| libraries::collect(host, probe))),
+    );
+    facts.code = code.into_iter().flatten().collect();
+    let notes = facts.code.iter_mut().flat_map(|code| code.notes.drain(..));
+    facts.notes.extend(notes);
     let collected = join_all(instances.into_iter().map(|i| service::collect(host, i))).await;
     let held = join_all(collected.iter().map(|service| held_still(host, service))).await;
     for (

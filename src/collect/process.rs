@@ -99,7 +99,7 @@ pub async fn inspect(host: &Host<'_>, task: &Task) -> Option<Process> {
 }
 
 /// A user can name the units below their own manager as they like, so those do not count.
-fn unit_of(cgroup: &str) -> Option<String> {
+pub fn unit_of(cgroup: &str) -> Option<String> {
     let tracked = |line: &&str| line.starts_with("0::") || line.contains(":name=systemd:");
     let mut paths = cgroup
         .lines()

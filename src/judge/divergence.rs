@@ -90,7 +90,7 @@ impl<'a> Case<'a> {
             |judged: &Judged| judged.role.is_reloaded() && judged.change.at > loads.loaded;
         let lied =
             found.live.iter().any(|r| r.needs.is_none()) && !found.changes.iter().any(unloaded);
-        if !lied {
+        if !lied || found.is_runtime() {
             let settled = !found.changes.iter().any(|judged| judged.role.is_reloaded());
             memory.at_load = compare::snapshot(&at_load, own, suspects, Role::is_reloaded, settled);
             let settled = !found.exists() && older.is_empty();
@@ -151,7 +151,10 @@ impl<'a> Case<'a> {
                         && config().all(|f| f.covered)
                 }
             };
-            covered && !differing().any(|r| r.source.as_ref().is_none_or(|source| source == path))
+            // A removed file may have overridden the one that now gives the value.
+            let removed = judged.change.kind == ChangeKind::Removed;
+            let from_it = |r: &Reading| r.source.as_ref().is_none_or(|source| source == path);
+            covered && !differing().any(|r| removed || from_it(r))
         };
         let cleared = found.changes.extract_if(.., agrees);
         found
@@ -281,7 +284,9 @@ impl<'a> Case<'a> {
                     .live
                     .iter()
                     .filter(|r| r.source.as_ref() == Some(&suspect.path));
-                sourced.any(|reading| !reading.mutable || suspect.at > loads.started + SLACK)
+                let unloaded =
+                    suspect.at > loads.loaded + SLACK && !found.touched.contains(&suspect.path);
+                sourced.any(|reading| !reading.mutable || unloaded)
             };
             let ever = suspects::after(own, |_| self.facts.system.booted_at);
             let named = ever.iter().filter(explains);

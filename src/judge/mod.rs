@@ -4,6 +4,7 @@ mod compare;
 mod divergence;
 mod evidence;
 mod expectations;
+mod libraries;
 mod loads;
 mod picked_up;
 mod remedy;
@@ -77,6 +78,12 @@ pub fn judge(
                     memory.services.push(next);
                 }
             }
+        }
+    }
+    for code in &facts.code {
+        if let Some(file) = catalog.get(&code.probe) {
+            let known = &mut memory.services;
+            findings.extend(libraries::judge(host, facts, code, &file.probe, known));
         }
     }
     memory.texts = texts(&memory, facts, prior);

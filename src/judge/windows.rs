@@ -69,8 +69,9 @@ pub fn open(case: &Case<'_>, loads: &Loads<'_>, changes: &[Judged], live: &[&Rea
     if bounds.is_empty() {
         let sourced = |path: &String| live.iter().any(|r| r.source.as_ref() == Some(path));
         let all = suspects::after(case.own, |_| loads.started + SLACK);
-        let own = all.iter().filter(|s| sourced(&s.path)).map(|s| s.at).max();
         let moved = live.iter().all(|reading| reading.mutable);
+        let own = all.iter().filter(|s| sourced(&s.path) && !moved);
+        let own = own.map(|s| s.at).max();
         let any = all
             .iter()
             .filter(|s| !s.doubtful && !moved)
@@ -162,7 +163,11 @@ pub fn closed(case: &Case<'_>, loads: &Loads<'_>, open: Option<&Window>) -> Vec<
                 .into_iter()
                 .map(|s| s.at)
                 .max();
-            (put_back.unwrap_or(case.facts.now), Ending::Revert)
+            match put_back {
+                // What is loaded into the kernel by hand leaves no witness.
+                None if case.probe.kernel => (case.facts.now, Ending::Reload),
+                _ => (put_back.unwrap_or(case.facts.now), Ending::Revert),
+            }
         });
         closed.push(close(old.clone(), seen, end, ending));
         accounted = end;

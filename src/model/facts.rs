@@ -20,6 +20,8 @@ pub struct Facts {
     #[serde(default)]
     pub disabled: Vec<String>,
     pub services: Vec<ServiceFacts>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub code: Vec<super::CodeFacts>,
     pub gaps: Vec<Gap>,
     pub notes: Vec<String>,
 }

@@ -1,6 +1,7 @@
 //! The types that the other modules share. Nothing here depends on them.
 
 mod ansible_config;
+mod code;
 mod digest;
 mod expectation;
 mod facts;
@@ -17,6 +18,7 @@ mod window;
 mod words;
 
 pub use ansible_config::*;
+pub use code::*;
 pub use digest::*;
 pub use expectation::*;
 pub use facts::*;

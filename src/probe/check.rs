@@ -24,6 +24,7 @@ fn mistake(probe: &Probe) -> Option<(String, String)> {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c);
     let dumps = probe.dump.as_ref();
     let live = &probe.live;
+    let is_general = probe.every_unit || probe.libraries.is_some();
     let rules = [
         (
             probe.name.is_empty() || !probe.name.chars().all(allowed),
@@ -31,7 +32,7 @@ fn mistake(probe: &Probe) -> Option<(String, String)> {
             "a name is made of lower-case letters, digits, `-` and `_`",
         ),
         (
-            probe.unit.is_empty() && probe.process.is_none() && !probe.every_unit && !probe.kernel,
+            probe.unit.is_empty() && probe.process.is_none() && !is_general && !probe.kernel,
             "name:",
             "nothing says how to find the service: give `unit` or `process`",
         ),
@@ -39,9 +40,14 @@ fn mistake(probe: &Probe) -> Option<(String, String)> {
             probe.files.is_empty()
                 && probe.file_flags.is_empty()
                 && probe.startup_files.is_empty()
-                && !probe.every_unit,
+                && !is_general,
             "name:",
             "nothing says what the service reads: give `files`",
+        ),
+        (
+            !probe.kernel && (live.ruleset.is_some() || live.kernel_variables.is_some()),
+            "live:",
+            "a check of the kernel needs `kernel: true`",
         ),
         (
             dumps.is_some_and(|dump| dump.command.is_empty()),

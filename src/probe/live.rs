@@ -24,6 +24,10 @@ pub struct Live {
     pub redis_config: Option<RedisConfig>,
     /// MySQL's global variables, against files of the dialect `mysql`.
     pub mysql_variables: Option<MysqlVariables>,
+    /// The kernel's variables.
+    pub kernel_variables: Option<super::kernel::KernelVariables>,
+    /// The kernel's nftables ruleset.
+    pub ruleset: Option<super::kernel::Ruleset>,
     /// The certificates that it serves.
     pub certificates: Option<Certificates>,
     /// Among the log's `needs-restart` lines, those that name a setting which a load left as it

@@ -3,6 +3,7 @@
 mod catalog;
 mod check;
 pub mod dialect;
+pub mod kernel;
 pub mod live;
 mod pattern;
 pub mod plan;

@@ -35,6 +35,8 @@ pub struct Probe {
     /// `unit` is active, or always if it has none.
     #[serde(default)]
     pub kernel: bool,
+    /// Judge the code that every unit has mapped, and the kernel, instead of one service's config.
+    pub libraries: Option<super::kernel::Libraries>,
     /// Values for `$name`, each from the first source that has one.
     #[serde(default)]
     pub vars: IndexMap<String, Vec<Source>>,

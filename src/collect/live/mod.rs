@@ -5,6 +5,7 @@ mod certificates;
 mod compiled;
 mod file_status;
 mod ignored;
+mod kernel_variables;
 mod listeners;
 mod mysql;
 mod mysql_value;
@@ -15,6 +16,8 @@ mod redis;
 mod redis_client;
 mod redis_users;
 mod redis_value;
+mod ruleset;
+mod ruleset_listing;
 mod sockets;
 mod ssh_offer;
 mod unix_sockets;
@@ -74,6 +77,8 @@ pub async fn check(service: &mut Service<'_>) {
         Box::pin(postgresql::check(service)),
         Box::pin(redis::check(service)),
         Box::pin(mysql::check(service)),
+        Box::pin(kernel_variables::check(service)),
+        Box::pin(ruleset::check(service)),
         Box::pin(certificates::check(service, owned)),
         Box::pin(compiled::check(service)),
         Box::pin(file_status::check(service)),

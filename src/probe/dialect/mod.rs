@@ -8,11 +8,13 @@ mod haproxy;
 mod ini;
 pub mod interpreter;
 pub mod mysql;
+mod nftables;
 mod nginx;
 pub mod postfix;
 mod postgresql;
 pub mod redis;
 mod sshd;
+pub mod sysctl;
 pub mod unit;
 pub mod yaml;
 
@@ -53,6 +55,8 @@ pub enum Dialect {
     Yaml,
     /// YAML that includes its `rule_files` and `scrape_config_files`.
     Prometheus,
+    Nftables,
+    Sysctl,
     SystemdUnit,
     /// `NAME=value` lines, as systemd's `EnvironmentFile` reads them.
     Environment,
@@ -98,6 +102,8 @@ impl Dialect {
             Self::Redis => redis::parse(text),
             Self::Mysql => mysql::parse(text),
             Self::Yaml | Self::Prometheus => yaml::parse(text),
+            Self::Nftables => nftables::parse(text),
+            Self::Sysctl => sysctl::parse(text),
             Self::SystemdUnit => unit::parse(text),
             Self::Environment => environment::parse(text),
         }
@@ -132,7 +138,9 @@ impl Dialect {
             Self::Apache | Self::Bind if setting.is("include") || setting.is("includeoptional") => {
                 Vec::from_iter(setting.values.first().map(|path| path.replace("**", "*")))
             }
-            Self::Nginx if setting.key == "include" && setting.values.len() == 1 => {
+            Self::Nginx | Self::Nftables
+                if setting.key == "include" && setting.values.len() == 1 =>
+            {
                 vec![setting.first().replace("**", "*")]
             }
             Self::Postgresql => postgresql::includes(setting),
@@ -164,6 +172,8 @@ impl Dialect {
             Self::Redis => Some(spell(&self.parse(text))),
             Self::Mysql => Some(mysql::meaning(text)),
             Self::Yaml | Self::Prometheus => yaml::document(text).map(|all| format!("{all:?}")),
+            Self::Nftables => None,
+            Self::Sysctl => Some(spell(&self.parse(text))),
             Self::SystemdUnit => Some(format!("{:?}", unit::for_the_process(text))),
             Self::Sshd | Self::Environment => Some(spell(&self.parse(text))),
         }

@@ -1,0 +1,26 @@
+name: journald
+description: systemd's journal service and its namespaces
+
+unit: [systemd-journald.service, systemd-journald@*.service]
+
+vars:
+  # `journald`, or `journald@NAMESPACE`.
+  stem:
+    - { value: $unit, match: '^systemd-(.+)\.service$' }
+  # Only folders that exist are watched, since much else comes and goes beside them.
+  etc: [{ existing: [/etc/systemd/$stem.conf.d] }]
+  run: [{ existing: [/run/systemd/$stem.conf.d] }]
+  local: [{ existing: [/usr/local/lib/systemd/$stem.conf.d] }]
+  vendor: [{ existing: [/usr/lib/systemd/$stem.conf.d] }]
+
+files:
+  - /etc/systemd/$stem.conf
+  - /usr/lib/systemd/$stem.conf
+  - $etc/*.conf
+  - $run/*.conf
+  - $local/*.conf
+  - $vendor/*.conf
+dialect: ini
+
+security:
+  medium: [Storage, Seal, Audit, ForwardToSyslog, ForwardToSocket]

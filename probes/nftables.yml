@@ -1,0 +1,55 @@
+name: nftables
+description: The firewall's file, against the ruleset in the kernel
+
+kernel: true
+unit: nftables.service
+installed: [/etc/nftables.conf, /etc/sysconfig/nftables.conf, /etc/nftables]
+
+vars:
+  root:
+    - flag: -f
+    - flag: --file
+    - existing: [/etc/sysconfig/nftables.conf, /etc/nftables/rules/main.nft]
+    - value: /etc/nftables.conf
+
+files: $root
+dialect: nftables
+includes-relative-to: /etc
+
+live:
+  ruleset:
+    others:
+      # Containers and virtual machines
+      - docker*
+      - br-????????????
+      - kube-*
+      - cali-*
+      - calico*
+      - cilium*
+      - cni-*
+      - cni_*
+      - flannel*
+      - netavark*
+      - libvirt*
+      - lxc
+      - lxd
+      - incus
+      - io.systemd.*
+      # Banning
+      - f2b-*
+      - addr-set-*
+      - addr6-set-*
+      - fail2ban*
+      - crowdsec*
+      - sshguard
+      # Other firewalls, and networks
+      - firewalld*
+      - ufw-*
+      - ufw6-*
+      - nm-shared-*
+      - wg-quick-*
+      - ts-*
+      - miniupnpd
+
+security:
+  high: "*"

@@ -1,0 +1,270 @@
+//! Finds code that was replaced on disk and is still mapped, and the kernels that are installed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+use futures::join;
+
+use super::bytes::quote;
+use super::fs::{file_name, parent};
+use super::system::Task;
+use super::{Host, process, units};
+use crate::model::{CodeFacts, Gap, InstalledKernel, ProcessGroup, ReplacedCode};
+use crate::probe::Probe;
+use crate::probe::kernel::Libraries;
+
+/// One process reads all maps, and on a host with nothing replaced prints nothing.
+const MAPS: &str = "printf '%s\\0' /proc/[0-9]*/maps | \
+                    cg_limit xargs -0 grep -H '^[^ ]* ..x. .* (deleted)$' 2>&1";
+const CGROUPS: &str = "printf '%s\\0' /proc/[0-9]*/cgroup | \
+                       xargs -0 grep -H -e '^0::' -e ':name=systemd:'";
+
+#[derive(Debug, PartialEq, Eq)]
+struct Mapping {
+    pid: u32,
+    /// Its name in `/proc/PID/map_files`.
+    range: String,
+    /// Its device and inode.
+    file: String,
+    path: String,
+}
+
+impl Mapping {
+    fn parse(line: &str) -> Option<Self> {
+        let (pid, rest) = line.strip_prefix("/proc/")?.split_once("/maps:")?;
+        let fields: Vec<&str> = rest.splitn(6, ' ').collect();
+        let [range, _, _, device, inode, path] = fields[..] else {
+            return None;
+        };
+        let (from, to) = range.split_once('-')?;
+        let path = path.trim_start().strip_suffix(" (deleted)")?;
+        // The names under which rpm and dpkg move a file aside.
+        let path = path.split(';').next()?.trim_end_matches(".dpkg-tmp");
+        Some(Self {
+            pid: pid.parse().ok()?,
+            range: [from, to].map(|a| a.trim_start_matches('0')).join("-"),
+            file: format!("{device} {inode}"),
+            path: path.trim_end_matches(".dpkg-new").to_owned(),
+        })
+    }
+}
+
+pub async fn collect(host: &Host<'_>, probe: &Probe) -> Option<CodeFacts> {
+    let rule = probe.libraries.as_ref()?;
+    let (maps, groups, kernels) = join!(
+        host.remote.script(MAPS.into()),
+        groups(host),
+        join_all(rule.kernels.iter().map(|start| kernels(host, start))),
+    );
+    let mut facts = CodeFacts {
+        probe: probe.name.clone(),
+        kernels: kernels.concat(),
+        ..CodeFacts::default()
+    };
+    // xargs says 123 when grep finds nothing.
+    if !matches!(maps.status, 0 | 123) || groups.is_empty() {
+        let hint = "the check needs `grep`, `xargs` and a view of every process";
+        (facts.gaps).push(Gap::new("the processes' maps could not be read", hint));
+        return Some(facts);
+    }
+    let denied = |line: &str| {
+        let (pid, error) = line.strip_prefix("grep: /proc/")?.split_once("/maps: ")?;
+        pid.parse().ok().filter(|_| !error.starts_with("No such"))
+    };
+    let hidden: BTreeSet<u32> = maps.text.lines().filter_map(denied).collect();
+    let mut mapped: BTreeMap<u32, Vec<Mapping>> = BTreeMap::new();
+    let mappings = maps.text.lines().filter_map(Mapping::parse);
+    for mapping in mappings.filter(|mapping| counts(rule, mapping)) {
+        mapped.entry(mapping.pid).or_default().push(mapping);
+    }
+
+    let of_group = groups
+        .iter()
+        .map(|(name, tasks)| members(host, name, tasks, &mapped));
+    let members = join_all(of_group).await;
+    // Many processes map one file, which is compared once.
+    let mut samples: BTreeMap<(&str, &str), &Mapping> = BTreeMap::new();
+    for mapping in members.iter().flatten().flat_map(|task| &mapped[&task.pid]) {
+        samples
+            .entry((&mapping.path, &mapping.file))
+            .or_insert(mapping);
+    }
+    let on_disk = join_all(samples.values().map(|mapping| on_disk(host, mapping))).await;
+    let on_disk: BTreeMap<_, _> = samples.into_keys().zip(on_disk).collect();
+
+    let mut unread = 0;
+    for ((name, tasks), members) in groups.iter().zip(&members) {
+        let mut replaced: BTreeMap<(&str, &str), ReplacedCode> = BTreeMap::new();
+        for task in members {
+            for mapping in &mapped[&task.pid] {
+                let key = (&*mapping.path, &*mapping.file);
+                replaced.entry(key).or_insert_with(|| ReplacedCode {
+                    pid: task.pid,
+                    started_at: host.system.started(task),
+                    ..on_disk[&key].clone()
+                });
+            }
+        }
+        let is_hidden = tasks.iter().any(|task| hidden.contains(&task.pid));
+        unread += usize::from(is_hidden);
+        if !is_hidden || replaced.values().any(|code| !code.identical) {
+            facts.groups.push(ProcessGroup {
+                name: name.clone(),
+                is_unit: host.system.has_systemd,
+                pid: tasks[0].pid,
+                started_at: host.system.started(tasks[0]),
+                replaced: replaced.into_values().collect(),
+            });
+        }
+    }
+    if unread > 0 {
+        let reason = format!("the mapped files of {unread} services cannot be seen");
+        facts.gaps.push(match host.system.uid {
+            0 => Gap::new(reason, "root needs CAP_SYS_PTRACE there"),
+            _ => Gap::privilege(reason),
+        });
+    }
+    let outside = mapped.len() - members.iter().map(Vec::len).sum::<usize>();
+    if outside > 0 {
+        facts.notes.push(format!(
+            "processes of logins and containers that map replaced code, and are not judged: {outside}"
+        ));
+    }
+    Some(facts)
+}
+
+fn counts(rule: &Libraries, mapping: &Mapping) -> bool {
+    mapping.path.starts_with('/') && !rule.except.matches(&mapping.path)
+}
+
+/// The processes of each service, oldest first.
+async fn groups<'a>(host: &'a Host<'_>) -> BTreeMap<String, Vec<&'a Task>> {
+    let system = &host.system;
+    let cgroups = match system.has_systemd {
+        true => host.remote.script(CGROUPS.into()).await.text,
+        false => String::new(),
+    };
+    let unit = |line: &str| {
+        let (pid, cgroup) = line.strip_prefix("/proc/")?.split_once("/cgroup:")?;
+        Some((pid.parse().ok()?, process::unit_of(cgroup)?))
+    };
+    let units: BTreeMap<u32, String> = cgroups.lines().filter_map(unit).collect();
+    let name = |task: &Task| match (system.has_systemd, task.pid) {
+        (true, 1) => Some("init.scope".to_owned()),
+        (true, pid) => units.get(&pid).cloned(),
+        (false, pid) => {
+            let top = system.lineage(pid).find(|task| task.parent <= 1)?;
+            (top.name != "kthreadd").then(|| top.name.clone())
+        }
+    };
+    let mut groups: BTreeMap<String, Vec<&Task>> = BTreeMap::new();
+    let seen = system.tasks.contains_key(&1) && system.has_systemd != units.is_empty();
+    for task in system.tasks.values().filter(|_| seen) {
+        if let Some(name) = name(task) {
+            groups.entry(name).or_default().push(task);
+        }
+    }
+    (groups.values_mut()).for_each(|tasks| tasks.sort_by_key(|task| task.ticks));
+    groups
+}
+
+/// Those of a group's processes that map replaced code of the host's, and that a restart would end.
+async fn members<'a>(
+    host: &Host<'_>,
+    name: &str,
+    tasks: &[&'a Task],
+    mapped: &BTreeMap<u32, Vec<Mapping>>,
+) -> Vec<&'a Task> {
+    let system = &host.system;
+    let tasks = tasks.iter().copied();
+    let tasks: Vec<&Task> = tasks.filter(|t| mapped.contains_key(&t.pid)).collect();
+    if tasks.is_empty() {
+        return tasks;
+    }
+    let pids = tasks.iter().map(|task| task.pid).chain([system.shell]);
+    let paths: Vec<String> = pids.map(|pid| format!("/proc/{pid}/ns/pid")).collect();
+    let (units, spaces) = join!(
+        units::show(host, vec![units::exactly(name)]),
+        host.fs.lstat(&paths),
+    );
+    let unit = units.iter().flatten().find(|unit| unit.name() == name);
+    let main = unit.and_then(|unit| system.tasks.get(&unit.main_pid()?));
+    // As a login outlives a restart of sshd.
+    let left_over = |task: &Task| main.is_some_and(|main| task.ticks < main.ticks);
+    let space = |at: usize| spaces[at].as_ref().map(|stat| &stat.target);
+    let contained = |at: usize| space(at).is_some() && space(at) != space(paths.len() - 1);
+    let own = tasks.iter().enumerate();
+    own.filter(|(at, task)| !contained(*at) && !left_over(task))
+        .map(|(_, task)| *task)
+        .collect()
+}
+
+async fn on_disk(host: &Host<'_>, mapping: &Mapping) -> ReplacedCode {
+    let found = host.fs.resolve(&mapping.path).await;
+    let file = found.stat().filter(|stat| stat.is_regular());
+    let old = format!("/proc/{}/map_files/{}", mapping.pid, mapping.range);
+    let compare = format!("cg_limit cmp -s {} {}", quote(&old), quote(&found.real));
+    let folder = host.fs.known(parent(&found.real));
+    ReplacedCode {
+        path: mapping.path.clone(),
+        changed_at: (file.map(|stat| stat.times.ctime)).or(folder.map(|stat| stat.times.mtime)),
+        removed: found.end == super::fs::Lookup::Missing,
+        identical: file.is_some() && host.remote.script(compare).await.ok(),
+        ..ReplacedCode::default()
+    }
+}
+
+async fn kernels(host: &Host<'_>, start: &str) -> Vec<InstalledKernel> {
+    let entries = host.fs.list(parent(start)).await.unwrap_or_default();
+    let mut kernels = Vec::new();
+    for (name, stat) in entries.iter().filter(|(_, stat)| stat.is_regular()) {
+        let Some(release) = name.strip_prefix(file_name(start)) else {
+            continue;
+        };
+        let path = format!("{start}{release}");
+        let system = &host.system;
+        let rewritten = system.identity.kernel.as_deref() == Some(release)
+            && stat.times.ctime > system.kernel_boot;
+        kernels.push(InstalledKernel {
+            rebuilt: rewritten && is_other_build(host, &path, release).await,
+            path,
+            release: release.to_owned(),
+            installed_at: stat.times.ctime,
+        });
+    }
+    kernels
+}
+
+/// Debian ships fixes under an unchanged release. An x86 image has `RELEASE (BUILDER) VERSION` in
+/// its header.
+async fn is_other_build(host: &Host<'_>, path: &str, release: &str) -> bool {
+    let script = format!(
+        "head -c 65536 {} | tr '\\0' '\\n' | grep -aF -e {}",
+        quote(path),
+        quote(&format!("{release} ("))
+    );
+    let (header, version) = join!(
+        host.remote.script(script),
+        host.fs.read("/proc/sys/kernel/version"),
+    );
+    header.ok() && version.is_some_and(|version| !header.text.contains(version.trim()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_of_maps_gives_the_path_that_the_package_owns() {
+        let line =
+            "/proc/7/maps:00400000-00452000 r-xp 00000000 08:02 17    /opt/a b;5f3a (deleted)";
+        let expected = Mapping {
+            pid: 7,
+            range: "400000-452000".into(),
+            file: "08:02 17".into(),
+            path: "/opt/a b".into(),
+        };
+        assert_eq!(Mapping::parse(line), Some(expected));
+        assert_eq!(Mapping::parse("grep: /proc/7/maps: No such process"), None);
+    }
+}
