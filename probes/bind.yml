@@ -27,6 +27,11 @@ references:
         time-format: "%a, %d %b %Y %H:%M:%S"
         absent: "failed: (zone not loaded|not found)"
         reload: [rndc, reload, $zone, $class, $view]
+        # Its time is that of the signed copy.
+        serial:
+          when: 'inline signing: yes'
+          running: '(?m)^serial: (\d+)'
+          disk: '(?im)^[^;\n]*\sSOA\s+\S+\s+[^\s(]+(?:[\s(]|;.*\n)+(\d+)'
     - match: '^hint-file (\S+)'
 
 dump:

@@ -75,6 +75,20 @@ pub struct Status {
     pub absent: Option<Pattern>,
     /// The command that loads just this file. It is advised, and never run.
     pub reload: Vec<String>,
+    /// For a file whose time the output does not give rightly.
+    pub serial: Option<Serial>,
+}
+
+/// A number that the file states. A difference is proof; otherwise the file's times decide.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Serial {
+    /// Matches the output for such a file.
+    pub when: Pattern,
+    /// Its first group, in the output, is the number that is loaded.
+    pub running: Pattern,
+    /// Its first group, in the file, is the number on disk.
+    pub disk: Pattern,
 }
 
 impl Reference {

@@ -8,6 +8,7 @@ use crate::collect::command;
 use crate::collect::references::Named;
 use crate::collect::service::Service;
 use crate::model::{Event, EventKind, Gap, Reading, Remedy, Time, Times};
+use crate::probe::Pattern;
 use crate::probe::references::Status;
 use crate::text::shell_word;
 
@@ -44,7 +45,18 @@ pub async fn check(service: &Service<'_>) -> Outcome {
         let disk = second(times.mtime);
         let load_followed = last_load > Some(times.ctime);
         let running = match answer {
-            Ok(running) => running,
+            Ok(Answer::Mtime(running)) => running,
+            Ok(Answer::Serials(serials)) => {
+                uncovered.push(&named.path);
+                let [running, disk] = serials.map(|number| Some(format!("serial {number}")));
+                outcome.readings.push(Reading {
+                    setting: named.name.clone(),
+                    source: Some(named.path.clone()),
+                    needs: Some(Remedy::Reload),
+                    ..Reading::new(CHECK, &named.path, running, disk)
+                });
+                continue;
+            }
             Err(reason) => {
                 uncovered.push(&named.path);
                 // A load of the config need not have loaded this file.
@@ -89,15 +101,30 @@ pub async fn check(service: &Service<'_>) -> Outcome {
     outcome
 }
 
-/// The mtime of the version that is loaded, if any is.
-async fn ask(service: &Service<'_>, named: &Named, rule: &Status) -> Result<Option<Time>, String> {
+#[derive(Clone)]
+enum Answer {
+    /// That of the version that is loaded, if any is.
+    Mtime(Option<Time>),
+    /// As loaded, and on disk.
+    Serials([u64; 2]),
+}
+
+async fn ask(service: &Service<'_>, named: &Named, rule: &Status) -> Result<Answer, String> {
     let argv = command::prepare(service, &rule.command, &named.groups)?;
     let text = command::run(service, &argv).await?.text;
+    if let Some(serial) = rule.serial.as_ref().filter(|s| s.when.is_match(&text)) {
+        let number =
+            |pattern: &Pattern, text: &str| pattern.captures(text)?.get(1)?.as_str().parse().ok();
+        let file = service.fs.resolve(&named.path).await;
+        let written = service.fs.read(&file.real).await.unwrap_or_default();
+        let both = number(&serial.running, &text).zip(number(&serial.disk, &written));
+        return Ok(Answer::Serials(both.ok_or("no serial was found")?.into()));
+    }
     let said = rule.loaded.captures(&text).and_then(|groups| groups.get(1));
     match said.and_then(|said| NaiveDateTime::parse_from_str(said.as_str(), &rule.time_format).ok())
     {
-        Some(time) => Ok(Some(time.and_utc().into())),
-        None if rule.absent.as_ref().is_some_and(|p| p.is_match(&text)) => Ok(None),
+        Some(time) => Ok(Answer::Mtime(Some(time.and_utc().into()))),
+        None if rule.absent.as_ref().is_some_and(|p| p.is_match(&text)) => Ok(Answer::Mtime(None)),
         None => Err((service.host.redactor).message(text.lines().next().unwrap_or("no answer"))),
     }
 }
