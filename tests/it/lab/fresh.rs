@@ -1,4 +1,4 @@
-//! A host that nobody has touched gives no alarm, under all probes.
+//! A host whose config nobody has changed gives no alarm, under all probes.
 
 use super::{Lab, Scan};
 
@@ -15,6 +15,8 @@ fn assert_clean(scan: &Scan, host: &str, units: &[&str]) {
     let alarms: Vec<_> = services
         .iter()
         .filter(|service| service["verdict"] == "stale" || service["verdict"] == "unknown")
+        // A reinstalled library is truly replaced, and is shown apart.
+        .filter(|service| service["kind"] != "library" || service["verdict"] == "unknown")
         .collect();
     assert!(alarms.is_empty(), "{host}: {:#}", serde_json::json!(alarms));
     assert_eq!(scan.host(host)["status"], "in-sync");
@@ -29,35 +31,64 @@ fn assert_clean(scan: &Scan, host: &str, units: &[&str]) {
     }
 }
 
+const WEB: &str =
+    "nginx apache2 haproxy postfix rsyslog chrony cron nftables $(cd /etc/init.d; echo php*)";
+const DATA: &str = "postgresql mariadb redis-server named prometheus firewalld fail2ban";
+
+/// The packages that own the units, installed again over themselves.
+fn reinstall(units: &str) -> String {
+    format!(
+        "files=$(for u in {units} ssh; do echo \"*/system/$u.service\"; done)
+         set -f; packages=$(dpkg -S $files | cut -d: -f1 | sort -u); set +f
+         DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \\
+           apt-get install -qq --reinstall $packages > /dev/null
+         systemctl daemon-reload; systemctl restart {units} ssh; pause"
+    )
+}
+
+fn reload(units: &str) -> String {
+    format!(
+        "for u in {units} ssh; do
+           if [ $(systemctl show --value -p CanReload $u) = yes ]; then systemctl reload $u; fi
+         done; pause"
+    )
+}
+
 #[test]
 #[ignore = "needs the lab"]
-fn untouched_hosts_are_in_sync_when_started_and_after_a_reboot() {
+fn routine_upkeep_gives_no_alarm() {
     // Two hosts, since firewalld and nftables.service exclude each other.
     let lab = Lab::up(&["web", "data"]);
     lab.play("web", "site one; proxy one 8081");
-    let web =
-        "nginx apache2 haproxy postfix rsyslog chrony cron nftables $(cd /etc/init.d; echo php*)";
-    lab.play("web", &start(web));
     // The packaged jail reads a log that only a syslog daemon writes.
     lab.play("data", "touch /var/log/auth.log");
-    let data = "postgresql mariadb redis-server named prometheus firewalld fail2ban";
-    lab.play("data", &start(data));
 
-    let assert_both_clean = || {
-        let scan = lab.scan(&["--no-history"]);
-        let on_web = [
-            "nginx.service",
-            "ssh.service",
-            "apache2.service",
-            "cron.service",
-        ];
-        assert_clean(&scan, "web", &on_web);
-        assert_clean(&scan, "data", &["ssh.service", "redis-server.service"]);
-        assert_eq!(scan.code, 0, "{}", scan.stderr);
+    let on_both = |step: &str, script: fn(&str) -> String| {
+        std::thread::scope(|scope| {
+            scope.spawn(|| lab.play("web", &script(WEB)));
+            lab.play("data", &script(DATA));
+        });
+        println!("after {step}");
+        for history in [&["--no-history"][..], &[]] {
+            let scan = lab.scan(history);
+            let on_web = [
+                "nginx.service",
+                "ssh.service",
+                "apache2.service",
+                "cron.service",
+            ];
+            assert_clean(&scan, "web", &on_web);
+            assert_clean(&scan, "data", &["ssh.service", "redis-server.service"]);
+            assert_eq!(scan.code, 0, "{}", scan.stderr);
+        }
     };
-    assert_both_clean();
+    on_both("starting", start);
+    on_both("log rotation", |_| {
+        "logrotate -f /etc/logrotate.conf; pause".into()
+    });
+    on_both("a reload of each", reload);
+    on_both("reinstalling", reinstall);
     lab.reboot("web");
     lab.reboot("data");
-    lab.play_all("pause");
-    assert_both_clean();
+    on_both("a reboot", |_| "pause".into());
 }
