@@ -74,7 +74,8 @@ impl Batch {
             Self::UnitJournal => {
                 let units = words.iter().map(|unit| quote(&format!("UNIT={unit}")));
                 format!(
-                    "cg_journal - _PID=1 {} + _PID=1 MESSAGE=Reloading. MESSAGE=Reloading...",
+                    "cg_journal - _PID=1 {} + _PID=1 MESSAGE=Reloading. MESSAGE=Reloading... \
+                     MESSAGE=Reexecuting. MESSAGE=Reexecuting...",
                     units.collect::<Vec<_>>().join(" ")
                 )
             }

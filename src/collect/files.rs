@@ -12,6 +12,11 @@ use crate::probe::dialect::Dialect;
 
 pub const PIPE_HINT: &str = "replace it with a regular file";
 
+/// These change too often to say that a folder has gone from them.
+const BUSY: [&str; 9] = [
+    "/", "/etc", "/run", "/tmp", "/var", "/usr", "/lib", "/home", "/root",
+];
+
 /// Paths without links, each with the ctime that it had when it was read.
 pub type Seen = Vec<(String, Time)>;
 
@@ -130,8 +135,13 @@ impl Reader<'_> {
                 entries.clone(),
             ),
             (Lookup::Found(stat), None) if !stat.is_folder() => return,
-            // A folder such as /etc changes too often to say anything.
-            (Lookup::Missing, _) if parent(parent(real)) == "/" => return,
+
+            (Lookup::Missing, _) if BUSY.contains(&parent(real)) => {
+                // History can still tell that it held files.
+                let mut gone = self.fetch(&picked.path, role, None).await.facts;
+                gone.optional = true;
+                return into.files.push(gone);
+            }
             (Lookup::Missing, _) => {
                 let above = parent(real);
                 let Some((stat, entries)) = self.fs.known(above).zip(self.fs.list(above).await)

@@ -93,7 +93,8 @@ pub async fn instances<'a>(
         let owner = named
             .iter()
             .find(|probe| !probe.kernel && probe.unit.matches(unit.name()));
-        let owner = owner.filter(|_| unit.is_running() || unit.get("ActiveState") == "failed");
+        let owner =
+            owner.filter(|_| unit.is_running() || unit.has_failed() || unit.is_in_transit());
         let owner = owner.or(general.first().filter(|_| unit.is_running()));
         if let Some(&probe) = owner.filter(|_| !instances.iter().any(taken)) {
             by_unit.push(of_unit(host, probe, unit));
@@ -176,7 +177,12 @@ async fn of_unit<'a>(host: &Host<'_>, probe: &'a Probe, unit: &Unit) -> Option<I
         probe,
         process,
         unit: Some(unit.clone()),
-        doubt: None,
+        doubt: unit.is_in_transit().then(|| {
+            Gap::new(
+                format!("{} is starting or stopping", unit.name()),
+                "scan again",
+            )
+        }),
     })
 }
 

@@ -56,6 +56,9 @@ pub async fn of_unit(service: &Service<'_>) -> Vec<Event> {
                 EventKind::ReloadFailed,
                 format!("a reload of {name} failed"),
             ),
+            (_, Some(id)) if id == STOPPED[0] && entry["JOB_TYPE"] == "restart" => {
+                (EventKind::Restarting, format!("{name} stopped to restart"))
+            }
             (_, Some(id)) if STOPPED.contains(&id) => {
                 (EventKind::Stopped, format!("{name} stopped"))
             }
@@ -67,7 +70,7 @@ pub async fn of_unit(service: &Service<'_>) -> Vec<Event> {
     entries(text).filter_map(event).collect()
 }
 
-/// What the process itself logged since it started.
+/// What the process itself logged, and the refusals of those before it in this boot.
 pub async fn of_process(service: &Service<'_>) -> Vec<Event> {
     let Some(log) = &service.probe.log else {
         return Vec::new();
@@ -88,11 +91,11 @@ pub async fn of_process(service: &Service<'_>) -> Vec<Event> {
         }
     };
     let (journal, file) = join!(journal, file);
-    let started = service.process.started.millis() / 1000;
+    let booted = service.host.system.identity.booted_at;
     let lines = journal
         .into_iter()
         .chain(file)
-        .filter(|(at, _)| at.millis() / 1000 >= started);
+        .filter(|(at, _)| at.millis() / 1000 >= booted.millis() / 1000);
     let mut events: Vec<Event> = lines
         .filter_map(|(at, line)| classify(service, log, at, &line))
         .collect();
@@ -110,12 +113,13 @@ pub async fn of_process(service: &Service<'_>) -> Vec<Event> {
 
 fn classify(service: &Service<'_>, log: &Log, at: Time, line: &str) -> Option<Event> {
     let pid = service.process.own_pid.to_string();
+    let earlier = at.millis() / 1000 < service.process.started.millis() / 1000;
     let said = |pattern: &Option<Pattern>| {
         let found = pattern.as_ref()?.captures(line)?;
         let ours = found
             .name("pid")
             .is_none_or(|logged| logged.as_str() == pid);
-        ours.then(|| found.name("text").map_or(line, |text| text.as_str()))
+        (ours || earlier).then(|| found.name("text").map_or(line, |text| text.as_str()))
     };
     let refusal = match log.needs_restart.as_ref().is_some_and(|p| p.is_match(line)) {
         true => EventKind::RefusedUntilRestart,
@@ -129,6 +133,9 @@ fn classify(service: &Service<'_>, log: &Log, at: Time, line: &str) -> Option<Ev
     let (kind, text) = kinds
         .into_iter()
         .find_map(|(kind, p)| Some((kind, said(p)?)))?;
+    if earlier && kind != refusal {
+        return None;
+    }
     let text = format!("it logged: {}", service.host.redactor.message(text));
     Some(Event { kind, at, text })
 }
@@ -144,7 +151,9 @@ async fn tail(service: &Service<'_>, rule: &LogFile) -> Vec<(Time, String)> {
         .collect();
     let (fs, remote) = (&service.fs, service.host.remote);
     let is_fresh = |stat: &super::stat::Stat| {
-        stat.is_regular() && stat.size > 0 && stat.times.mtime >= service.process.started
+        stat.is_regular()
+            && stat.size > 0
+            && stat.times.mtime >= service.host.system.identity.booted_at
     };
     let found = join_all(paths.iter().map(|path| fs.resolve(path))).await;
     let mut files: Vec<String> = (found

@@ -75,7 +75,14 @@ pub async fn load(service: &Service<'_>) -> Gathered {
         .split(' ')
         .filter(|path| is_managed(path));
     let same_name = |path: &&str| drop_ins.iter().any(|own| file_name(own) == file_name(path));
-    let gone = loaded.filter(|path| !same_name(path));
+    let replaced = Some(unit.get("FragmentPath")).filter(|path| is_managed(path));
+    let replaced = match replaced {
+        Some(path) if fragment.as_deref() != Some(path) && !reader.fs.exists(path).await => {
+            Some(path)
+        }
+        _ => None,
+    };
+    let gone = loaded.filter(|path| !same_name(path)).chain(replaced);
     let paths = fragment
         .iter()
         .chain(&drop_ins)

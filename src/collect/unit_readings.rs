@@ -13,12 +13,14 @@ use crate::model::{FileFacts, Reading, Remedy, Weight};
 use crate::probe::dialect::environment::is_name;
 use crate::probe::dialect::unit::{specify, words};
 
-/// The variables that systemd, the loader or a shell add by themselves.
+/// The variables that systemd or a shell add by themselves.
 static AUTOMATIC: LazyLock<Regex> = LazyLock::new(|| {
-    let names = "PATH|LANG|LANGUAGE|LC_.*|USER|LOGNAME|HOME|SHELL|TERM|COLORTERM|NO_COLOR|TMPDIR|\
-        INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_.*|NOTIFY_SOCKET|WATCHDOG_.*|LISTEN_.*|MAINPID.*|\
-        MANAGERPID.*|PIDFILE|FDSTORE|.*_DIRECTORY|MEMORY_PRESSURE_.*|LOG_NAMESPACE|XDG_.*|\
-        TRIGGER_.*|MONITOR_.*|REMOTE_.*|SO_COOKIE|DEBUG_INVOCATION|LD_.*|PWD|OLDPWD|SHLVL|_";
+    let names = "PATH|LANG|LANGUAGE|LC_.*|USER|LOGNAME|HOME|SHELL|TERM|COLORTERM|TMPDIR|PWD|OLDPWD|\
+        SHLVL|_|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_.*|NOTIFY_SOCKET|WATCHDOG_(PID|USEC)|PIDFILE|\
+        LISTEN_(FDS|PID|PIDFDID|FDNAMES)|(MAIN|MANAGER)PID(FDID)?|FDSTORE|LOG_NAMESPACE|SO_COOKIE|\
+        (RUNTIME|STATE|CACHE|LOGS|CONFIGURATION|CREDENTIALS)_DIRECTORY|MEMORY_PRESSURE_W.*|\
+        XDG_RUNTIME_DIR|TRIGGER_(UNIT|PATH|TIMER_.*)|MONITOR_(SERVICE_RESULT|EXIT_.*|UNIT|INV.*)|\
+        REMOTE_(ADDR|PORT)|DEBUG_INVOCATION";
     Regex::new(&format!("^({names})$")).expect("a valid pattern")
 });
 

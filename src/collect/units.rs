@@ -34,6 +34,15 @@ impl Unit {
             && self.get("SubState") != "exited"
     }
 
+    /// A unit that is waiting to be restarted after a crash has failed too.
+    pub fn has_failed(&self) -> bool {
+        self.get("ActiveState") == "failed" || self.get("SubState").starts_with("auto-restart")
+    }
+
+    pub fn is_in_transit(&self) -> bool {
+        matches!(self.get("ActiveState"), "activating" | "deactivating") && !self.has_failed()
+    }
+
     /// The collector's shell has `TZ=UTC0`, and every version of systemd can print this form.
     pub fn time(&self, property: &str) -> Option<Time> {
         let (_weekday, rest) = self.get(property).split_once(' ')?;
@@ -54,7 +63,7 @@ impl Unit {
             .find(|unit| unit.is_running());
         UnitFacts {
             name: self.name().to_owned(),
-            failed: self.get("ActiveState") == "failed",
+            failed: self.has_failed(),
             can_reload: self.get("CanReload") == "yes",
             socket: socket.map(|unit| unit.name().to_owned()),
             started_at: self.time("ExecMainStartTimestamp"),

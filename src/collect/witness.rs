@@ -53,6 +53,12 @@ pub async fn events(service: &Service<'_>) -> (Vec<Event>, Seen) {
             }
         },
     );
+    // A reload of an earlier process ended a window only if it was not refused.
+    let earlier = |e: &Event| e.kind == EventKind::ReloadSent && e.at < service.process.started;
+    let own = match !since_start && of_unit.iter().any(earlier) {
+        true => logs::of_process(service).await,
+        false => own,
+    };
     let (pid_file, seen) = pid_file.unzip();
     let rules = &service.probe.loaded;
     let logged = own.iter().any(|event| event.kind == EventKind::Loaded);

@@ -7,7 +7,8 @@ use similar::TextDiff;
 
 use super::suspects::Suspect;
 use crate::model::{
-    Change, ChangeKind, Content, Difference, FileFacts, Role, ServiceFacts, Snapshot, Time,
+    Change, ChangeKind, Content, Difference, FileFacts, FolderFacts, Role, ServiceFacts, Snapshot,
+    Time,
 };
 use crate::probe::dialect::Dialect;
 
@@ -69,8 +70,24 @@ fn diff(loaded: &str, disk: &str) -> String {
     text
 }
 
+pub fn is_unit_file(path: &str) -> bool {
+    path.contains("/systemd/system/")
+}
+
 pub fn same(a: &Content, b: &Content) -> bool {
     a.digest == b.digest || (a.meaning.is_some() && a.meaning == b.meaning)
+}
+
+fn holds(folder: &FolderFacts, path: &str) -> bool {
+    let name = path
+        .strip_prefix(&folder.path)
+        .and_then(|rest| rest.strip_prefix('/'));
+    name.is_some_and(|name| {
+        folder
+            .entries
+            .binary_search_by(|entry| (*entry.name).cmp(name))
+            .is_ok()
+    })
 }
 
 pub struct Comparison<'a> {
@@ -123,6 +140,12 @@ impl Comparison<'_> {
                 (Some(old), None) if file.times.is_none() => {
                     changes.push(judged().prove(ChangeKind::Removed, self.text(old), Some("")));
                 }
+                // An old file can come under a pattern without any time of its own moving.
+                (None, Some(_))
+                    if snapshot.complete && facts.folders.iter().any(|f| holds(f, &file.path)) =>
+                {
+                    changes.push(judged().prove(ChangeKind::Added, Some(""), disk));
+                }
                 _ if suspect.is_none_or(|suspect| suspect.doubtful) => {}
                 (None, _) if snapshot.complete && file.times.is_some() => {
                     changes.push(judged().prove(ChangeKind::Added, Some(""), disk));
@@ -151,12 +174,17 @@ impl Comparison<'_> {
                 .chain(gone.map(|f| (f.path.len(), f.role, f.missing_since)))
                 .max();
             // A file that is still there has left the config through another file's change.
-            let listed = |f: &crate::model::FolderFacts| {
-                f.entries
+            let vanished = facts.gaps.is_empty() && !facts.folders.iter().any(|f| holds(f, path));
+            // A unit's file has gone with its folder, or given way to another, unless it only moved.
+            let moved = || {
+                facts
+                    .files
                     .iter()
-                    .any(|entry| *path == format!("{}/{}", f.path, entry.name))
+                    .any(|f| f.content.as_ref().is_some_and(|now| same(old, now)))
             };
-            let vanished = facts.gaps.is_empty() && !facts.folders.iter().any(listed);
+            let of_unit =
+                is_unit_file(path) && !path.contains(".socket") && facts.unit.is_some() && !moved();
+            let place = place.or(of_unit.then_some((0, Role::Unit, None)));
             if let Some((_, role, at)) = place.filter(|(_, role, _)| covers(*role) && vanished) {
                 changes.push(at_best(path, role, at).prove(
                     ChangeKind::Removed,
@@ -196,7 +224,11 @@ pub fn snapshot<'a>(
             .iter()
             .filter(|f| covers(f.role) && f.times.is_some())
     };
-    let entry = |file: &'a FileFacts| Some((file.path.clone(), file.content.clone()?));
+    let entry = |file: &'a FileFacts| {
+        // A scan without privilege keeps what one with it has recorded.
+        let content = file.content.as_ref().or(known.files.get(&file.path))?;
+        Some((file.path.clone(), content.clone()))
+    };
     if settled && facts.gaps.is_empty() {
         // A touched file keeps the content that was loaded, which may differ in its comments.
         let loaded = |(path, now): (String, Content)| {
@@ -204,7 +236,7 @@ pub fn snapshot<'a>(
             (path, content)
         };
         let has_content =
-            |file: &FileFacts| file.content.is_some() || file.times == Some(Default::default());
+            |file: &'a FileFacts| entry(file).is_some() || file.times == Some(Default::default());
         return Snapshot {
             files: files().filter_map(entry).map(loaded).collect(),
             complete: files().all(has_content),

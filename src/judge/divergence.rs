@@ -4,9 +4,7 @@ use super::compare::{self, Comparison, Judged};
 use super::loads::{Loads, SLACK};
 use super::service::Case;
 use super::suspects::{self, Suspect};
-use crate::model::{
-    ChangeKind, Difference, EventKind, Reading, Remedy, Role, ServiceMemory, Snapshot, Weight,
-};
+use crate::model::{Difference, EventKind, Gap, Reading, Remedy, Role, ServiceMemory, Weight};
 
 #[derive(Default)]
 pub struct Divergence<'a> {
@@ -17,6 +15,8 @@ pub struct Divergence<'a> {
     pub recorded: Vec<Difference>,
     /// Files with newer times and the same content.
     pub touched: Vec<String>,
+    /// What an earlier scan could see and this one cannot.
+    pub gaps: Vec<Gap>,
 }
 
 impl Divergence<'_> {
@@ -29,7 +29,7 @@ impl Divergence<'_> {
         self.exists() && self.changes.is_empty() && self.live.iter().all(|reading| reading.mutable)
     }
 
-    fn has(&self, path: &str) -> bool {
+    pub fn has(&self, path: &str) -> bool {
         self.changes.iter().any(|judged| judged.change.path == path)
     }
 }
@@ -63,9 +63,12 @@ impl<'a> Case<'a> {
         self.clear_by_process(&mut found);
         self.clear_by_readings(&mut found);
         self.clear_picked_up(&mut found);
-        self.carry_over(loads, &at_load, &mut found);
+        self.set_aside_unread([&at_load, &at_start], &mut found);
+        self.carry_removals(loads, &at_load, &mut found);
+        self.carry_unit_changes(loads, &at_start, &mut found);
         self.add_unit_not_reloaded(loads, &at_start, &mut found);
         self.add_readings(loads, suspects, &mut found);
+        self.doubt_unexplained_end(loads, &mut found);
         found.recorded = compare::settings(&found.changes, self.probe.dialect);
 
         // A reload leaves some settings as they were at the start.
@@ -115,7 +118,10 @@ impl<'a> Case<'a> {
             return;
         }
         let covered = |judged: &mut Judged| {
+            let settings = compare::settings(std::slice::from_ref(judged), self.probe.dialect);
+            // A variable that was taken out may pass for one of systemd's own.
             judged.role == Role::Environment
+                && settings.iter().all(|difference| difference.disk.is_some())
                 && whole().any(|reading| reading.source.as_ref() == Some(&judged.change.path))
         };
         let cleared = found.changes.extract_if(.., covered);
@@ -160,93 +166,6 @@ impl<'a> Case<'a> {
         found
             .touched
             .extend(cleared.map(|judged| judged.change.path));
-    }
-
-    /// A folder forgets a removal at its next change, but an earlier scan may have seen it.
-    fn carry_over(&self, loads: &Loads<'_>, at_load: &Snapshot, found: &mut Divergence<'_>) {
-        let prior = self
-            .prior
-            .filter(|prior| loads.loaded <= prior.seen_at && !at_load.complete);
-        let exists = |path: &str| {
-            self.own
-                .files
-                .iter()
-                .any(|f| f.path == path && f.times.is_some())
-        };
-        for change in prior.iter().flat_map(|prior| &prior.changes) {
-            let folder = self
-                .own
-                .folders
-                .iter()
-                .find(|f| change.path.starts_with(&f.path));
-            let removed = change.kind == ChangeKind::Removed && !exists(&change.path);
-            if let Some(folder) = folder.filter(|_| removed && !found.has(&change.path)) {
-                found.changes.push(Judged {
-                    change: change.clone(),
-                    role: folder.role,
-                    proven: false,
-                    texts: None,
-                });
-            }
-        }
-    }
-
-    /// Unit files from before the start that systemd had not read, so that the process got the old.
-    fn add_unit_not_reloaded(
-        &self,
-        loads: &Loads<'_>,
-        at_start: &Snapshot,
-        found: &mut Divergence<'_>,
-    ) {
-        let Some(unit) = self.own.unit.as_ref().filter(|_| !at_start.complete) else {
-            return;
-        };
-        let earlier = suspects::after(self.own, |_| self.facts.system.booted_at).into_iter();
-        let earlier = earlier
-            .filter(|s| s.role == Role::Unit && !s.doubtful && s.at <= loads.started + SLACK);
-        let differs = |path: &String| {
-            self.own
-                .readings
-                .iter()
-                .any(|r| r.differs() && r.source.as_ref() == Some(path))
-        };
-        let later = suspects::after(self.own, |_| loads.started + SLACK);
-        let removed_since = later
-            .iter()
-            .any(|s| s.role == Role::Unit && s.kind == ChangeKind::Removed)
-            && unit.stopped_at.is_none();
-        for suspect in earlier {
-            let mut reloads = loads
-                .daemon_reloads()
-                .filter(|at| *at + SLACK >= suspect.at);
-            let next_reload = reloads.next();
-            if next_reload.is_some_and(|at| at <= loads.started + SLACK) {
-                continue;
-            }
-            // systemd reads a unit afresh when it has forgotten it, and then forgets its stop too.
-            let remembered = loads.run_at(suspect.at).is_some() && unit.stopped_at.is_some() && {
-                let after = loads.runs.iter().filter(|run| run.start > suspect.at);
-                after.count() == 1
-            };
-            // Only the last of several changes is sure to be what systemd complains of.
-            let last = !found.changes.iter().any(|judged| judged.role == Role::Unit);
-            let complains = unit.needs_daemon_reload && last && !suspect.ctime_only;
-            let hushed = next_reload.is_some() && differs(&suspect.path) && !removed_since;
-            let cleared = self.prior.is_some_and(|prior| {
-                let now = self
-                    .own
-                    .files
-                    .iter()
-                    .find(|f| f.path == suspect.path)
-                    .and_then(|f| f.content.as_ref());
-                let then = prior.at_start.files.get(&suspect.path);
-                now.zip(then)
-                    .is_some_and(|(now, then)| compare::same(now, then))
-            });
-            if (remembered || complains || hushed) && !cleared && !found.has(&suspect.path) {
-                found.changes.push(Judged::by_time(&suspect, self.own));
-            }
-        }
     }
 
     fn add_readings(&self, loads: &Loads<'_>, suspects: &[Suspect], found: &mut Divergence<'a>) {

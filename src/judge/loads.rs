@@ -95,7 +95,10 @@ impl<'a> Loads<'a> {
         let starts: Vec<Time> = of(EventKind::Started).map(|event| event.at).collect();
         for (n, &start) in starts.iter().enumerate() {
             let next = starts.get(n + 1).map_or(started, |&next| next.min(started));
-            let mut stops = of(EventKind::Stopped).map(|event| event.at);
+            let stops = events
+                .iter()
+                .filter(|e| matches!(e.kind, EventKind::Stopped | EventKind::Restarting));
+            let mut stops = stops.map(|event| event.at);
             if let Some(stop) = stops.find(|at| *at >= start && *at <= next + SLACK) {
                 let reloads = between(start, stop);
                 runs.push(Run {

@@ -1,6 +1,8 @@
 //! Turns facts and the last known state into findings. It does no I/O and reads no clock.
 
+mod carry;
 mod compare;
+mod daemon_reload;
 mod divergence;
 mod evidence;
 mod expectations;

@@ -65,6 +65,7 @@ impl<'a> Case<'a> {
             .gaps
             .extend(self.clock_doubts(&loads, &mut suspects));
         let divergence = self.divergence(&loads, &suspects, &mut memory);
+        finding.gaps.extend(divergence.gaps.iter().cloned());
         finding.verdict = match (divergence.exists(), finding.gaps.is_empty()) {
             (true, _) => Verdict::Stale,
             (false, true) => Verdict::InSync,

@@ -54,9 +54,21 @@ pub fn open(case: &Case<'_>, loads: &Loads<'_>, changes: &[Judged], live: &[&Rea
     let outlasts_start = live
         .iter()
         .any(|reading| reading.needs == Some(Remedy::Manual));
+    let clean_at = case
+        .prior
+        .filter(|p| p.window.is_none() && p.at_load.complete)
+        .map(|p| p.seen_at);
     let mut bounds: Vec<(Time, Time)> = (changes.iter())
         .map(
             |judged| match (loads.read_at(judged.role), judged.change.at) {
+                // The last scan cleared that time, so this change is a later one.
+                (read, at) if at > read && clean_at.is_some_and(|seen| at <= seen) => {
+                    let written = case.file(&judged.change.path).and_then(|file| file.times);
+                    let written = written
+                        .map(|times| times.ctime)
+                        .filter(|at| Some(*at) > clean_at);
+                    (read, written.unwrap_or(case.facts.now))
+                }
                 (read, at) if at > read => (read, at),
                 (_, at) if at > loads.started || judged.role == Role::Unit || outlasts_start => {
                     survived(at)

@@ -160,6 +160,8 @@ words! {
         /// The unit was started, in this run or an earlier one.
         Started = "started",
         Stopped = "stopped",
+        /// That stop was part of a restart.
+        Restarting = "restarting",
         /// A witness shows a successful load.
         Loaded = "loaded",
         /// The oldest worker began. That is a load unless it replaced one that died.

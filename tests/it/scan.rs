@@ -276,3 +276,47 @@ fn ctrl_c_prints_the_hosts_that_have_finished() {
     assert_eq!(scan["hosts"][0]["status"], "skipped");
     assert_eq!(scan["hosts"][1]["status"], "unknown");
 }
+
+/// The same host a minute later, as a scan without root sees it.
+fn unprivileged(recording: &Value) -> Value {
+    let mut later = recording.clone();
+    later["facts"]["now"] = shifted(&recording["facts"]["now"], 60);
+    later["facts"]["until"] = shifted(&recording["facts"]["now"], 61);
+    let service = &mut later["facts"]["services"][0];
+    service["readings"] = json!([]);
+    service["notes"] = json!(["the listeners check was not run"]);
+    site(&mut later)["content"] = Value::Null;
+    later
+}
+
+#[test]
+fn a_scan_without_root_does_not_end_a_window_that_only_root_could_see() {
+    let (home, args) = (home(), ["--history", "h.db"]);
+    let mut stale = recorded("nginx-untouched");
+    let readings = stale["facts"]["services"][0]["readings"]
+        .as_array_mut()
+        .unwrap();
+    readings
+        .iter_mut()
+        .find(|r| r["check"] == "listeners")
+        .unwrap()["running"] = Value::Null;
+    assert_eq!(replay(home.path(), &stale, &args).0, 2);
+    let (code, host) = replay(home.path(), &unprivileged(&stale), &args);
+    assert_eq!(
+        (code, &host["services"][0]["closed_windows"]),
+        (3, &json!([]))
+    );
+}
+
+#[test]
+fn a_scan_without_root_keeps_the_digests_that_root_recorded() {
+    let (home, args) = (home(), ["--history", "h.db"]);
+    let clean = recorded("nginx-untouched");
+    replay(home.path(), &clean, &args);
+    let blind = unprivileged(&clean);
+    assert_eq!(replay(home.path(), &blind, &args).0, 0);
+    let mut touched = rewritten(&blind, None);
+    assert_eq!(replay(home.path(), &touched, &args).0, 3);
+    site(&mut touched)["content"] = site(&mut clean.clone())["content"].clone();
+    assert_eq!(replay(home.path(), &touched, &args).0, 0);
+}

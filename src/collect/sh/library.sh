@@ -68,7 +68,7 @@ cg_units() {
 cg_journal() {
   shift
   set -- -q -b -n 2000 -o json "$@"
-  journalctl --output-fields=MESSAGE,MESSAGE_ID,UNIT,JOB_RESULT,RESULT "$@" || journalctl "$@"
+  journalctl --output-fields=MESSAGE,MESSAGE_ID,UNIT,JOB_TYPE,JOB_RESULT,RESULT "$@" || journalctl "$@"
 }
 
 # Prints a new process's start in ticks since boot, then the time of day at which its entry in

@@ -1,0 +1,116 @@
+//! What an earlier scan saw and this one cannot. A window ends only on evidence that it has.
+
+use super::compare::{Judged, is_unit_file};
+use super::divergence::Divergence;
+use super::loads::Loads;
+use super::service::Case;
+use crate::model::{Change, ChangeKind, FileFacts, Gap, Role, Snapshot};
+
+fn carried(change: &Change, role: Role) -> Judged {
+    Judged {
+        change: change.clone(),
+        role,
+        proven: false,
+        texts: None,
+    }
+}
+
+impl Case<'_> {
+    pub fn file(&self, path: &str) -> Option<&FileFacts> {
+        self.own
+            .files
+            .iter()
+            .find(|f| f.path == path && f.times.is_some())
+    }
+
+    /// A newer file that a digest could clear, were it readable, is unknown rather than stale.
+    pub fn set_aside_unread(&self, known: [&Snapshot; 2], found: &mut Divergence<'_>) {
+        let unread = |judged: &mut Judged| {
+            let path = &judged.change.path;
+            !judged.proven
+                && known[usize::from(!judged.role.is_reloaded())]
+                    .files
+                    .contains_key(path)
+                && self.file(path).is_some_and(|file| file.content.is_none())
+        };
+        let unread = found.changes.extract_if(.., unread);
+        found.gaps.extend(
+            unread
+                .map(|j| Gap::privilege(format!("{} is newer and cannot be read", j.change.path))),
+        );
+    }
+
+    /// A folder forgets a removal at its next change.
+    pub fn carry_removals(
+        &self,
+        loads: &Loads<'_>,
+        at_load: &Snapshot,
+        found: &mut Divergence<'_>,
+    ) {
+        let prior = self
+            .prior
+            .filter(|prior| loads.loaded <= prior.seen_at && !at_load.complete);
+        for change in prior.iter().flat_map(|prior| &prior.changes) {
+            let folder = self
+                .own
+                .folders
+                .iter()
+                .find(|f| change.path.starts_with(&f.path));
+            let removed = change.kind == ChangeKind::Removed && self.file(&change.path).is_none();
+            if let Some(folder) = folder.filter(|_| removed && !found.has(&change.path)) {
+                found.changes.push(carried(change, folder.role));
+            }
+        }
+    }
+
+    /// A later `daemon-reload` wipes every sign that the process was started from an old unit.
+    pub fn carry_unit_changes(
+        &self,
+        loads: &Loads<'_>,
+        at_start: &Snapshot,
+        found: &mut Divergence<'_>,
+    ) {
+        let prior = self
+            .prior
+            .filter(|prior| loads.started <= prior.seen_at && !at_start.complete);
+        for change in prior.iter().flat_map(|prior| &prior.changes) {
+            let path = &change.path;
+            let of_unit = self
+                .file(path)
+                .map_or(is_unit_file(path), |file| file.role == Role::Unit);
+            if of_unit && !at_start.files.contains_key(path) && !found.has(path) {
+                found.changes.push(carried(change, Role::Unit));
+            }
+        }
+    }
+
+    /// With no load since, a window that only a live check could see has not ended for want of
+    /// that check.
+    pub fn doubt_unexplained_end(&self, loads: &Loads<'_>, found: &mut Divergence<'_>) {
+        let Some(prior) = self
+            .prior
+            .filter(|p| p.window.is_some() && loads.loaded <= p.seen_at)
+        else {
+            return;
+        };
+        let put_back = |change: &Change| {
+            found.touched.contains(&change.path)
+                || (prior.at_load.complete
+                    && self.file(&change.path).is_none_or(|f| f.content.is_some()))
+        };
+        let explained = !prior.changes.is_empty() && prior.changes.iter().all(put_back);
+        if let Some(note) = self
+            .own
+            .notes
+            .first()
+            .filter(|_| !found.exists() && !explained)
+        {
+            let reason =
+                format!("it was stale at the last scan and has loaded nothing since, and {note}");
+            found.gaps.push(Gap::new(
+                reason,
+                "scan as that scan did, or reload the service",
+            ));
+        }
+    }
+}
