@@ -1,0 +1,12 @@
+name: api
+unit: api.service
+files: /etc/api.conf
+live:
+  values:
+    - running: { http: /settings, format: json }
+      durations: timeout
+      complete: true
+apply:
+  reload: false
+security:
+  high: [allow_*]
