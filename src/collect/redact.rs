@@ -182,6 +182,7 @@ impl Redactor {
     pub fn file(&self, text: &str, dialect: Dialect, secrets: &Globs) -> String {
         let mut out = String::with_capacity(text.len());
         let mut carry = Carry::No;
+        let comments = Self::new(self.key.clone());
         // A comment's words are prose, which must not vanish from every message.
         let of_comments = Self::new(self.key.clone());
         for line in text.split_inclusive('\n') {
@@ -225,6 +226,8 @@ impl Redactor {
                     (format!("{name}={}", self.mask_value(value)), Some(value))
                 }
                 _ if is_comment => of_comments.line(line, secrets),
+                // No message quotes a comment, and its words are mostly prose.
+                _ if bare.starts_with('#') => comments.line(line, secrets),
                 _ => self.line(line, secrets),
             };
             out += &shown;

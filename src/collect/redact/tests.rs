@@ -120,6 +120,8 @@ fn a_message_loses_the_secrets_that_files_held() {
         "redis",
         "requirepass hunter2\nuser app on >swordfish",
     );
+    kept(&redactor, "redis", "# The password is in another file.");
+    assert_eq!(redactor.message("try another"), "try another");
     let message = redactor.message("bad words 'hunter2' and 'swordfish'");
     assert_eq!(message, "bad words '<redacted>' and '<redacted>'");
 }
