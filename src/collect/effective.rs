@@ -94,7 +94,10 @@ fn expected(service: &Service<'_>, dump: Option<&str>, key: &str, wanted: &str) 
         source: winner
             .map(|placed| placed.file.to_string())
             .or(live.and_then(|r| r.source.clone())),
-        in_blocks: stated.iter().filter(elsewhere).map(statement).collect(),
+        in_blocks: (stated.iter().filter(elsewhere))
+            .filter(|_| probe.dialect.has_conditional_blocks())
+            .map(statement)
+            .collect(),
     }
 }
 

@@ -17,7 +17,8 @@ const CHECK: &str = "MySQL variables";
 const QUERIES: &str = "\
 /*M!100100 select 'variable', variable_name, global_value, global_value_origin, default_value
  from information_schema.system_variables where variable_scope <> 'SESSION ONLY' */;
-/*!80000 select 'variable', variable_name, variable_value, variable_source, null from
+/*!80000 select 'variable', variable_name, variable_value,
+ if(variable_source = 'DYNAMIC' and set_user is null, 'AUTO', variable_source), null from
  performance_schema.global_variables join performance_schema.variables_info using (variable_name) */;
 /*!80000 select 'persisted', variable_name, variable_value, null, null
  from performance_schema.persisted_variables */;
@@ -140,8 +141,9 @@ pub async fn check(service: &Service<'_>) -> Outcome {
         let (key, value) = mysql_value::variable(key, value, is_variable);
         declared.insert(key, (value, None));
     }
-    for (key, persisted) in rows(&answer, "persisted") {
-        declared.insert(key, (persisted.value.to_owned(), None));
+    let persisted = rows(&answer, "persisted");
+    for (key, persisted) in &persisted {
+        declared.insert(key.clone(), (persisted.value.to_owned(), None));
     }
     declared.retain(|key, _| !rule.ignore.matches(key));
 
@@ -153,6 +155,17 @@ pub async fn check(service: &Service<'_>) -> Outcome {
             let mut times = file.way.iter().map(|step| step.times).chain(file.times);
             times.all(|times| times.ctime <= service.process.started)
         })
+    };
+    let needs_default = |(key, variable): (&String, &Variable<'_>)| {
+        let was_set = variable.was_set_live() || variable.came_from_a_file();
+        was_set
+            && variable.default.is_none()
+            && !declared.contains_key(key)
+            && !rule.ignore.matches(key)
+    };
+    let defaults = match running.iter().any(needs_default) {
+        true => defaults(service).await.unwrap_or_default(),
+        false => BTreeMap::new(),
     };
     let mut outcome = Outcome::default();
     let mut applied_live = BTreeSet::new();
@@ -166,11 +179,15 @@ pub async fn check(service: &Service<'_>) -> Outcome {
         };
         let unmoved =
             !touched || source.is_some_and(|file| loaded_from(file) && is_as_loaded(file));
+        // The server writes the file of persisted values itself, so its time says nothing.
+        let unmoved = unmoved && !persisted.contains_key(key) && variable.origin != "PERSISTED";
         let disk = match written {
             // With neither side moved, a difference is the server's own adjustment.
             _ if !mutable && unmoved => Some(variable.value),
             Some(written) => Some(written),
-            None if mutable || variable.came_from_a_file() => variable.default,
+            None if mutable || variable.came_from_a_file() => {
+                (variable.default).or(defaults.get(key).map(String::as_str))
+            }
             None => Some(variable.value),
         };
         let agrees = mysql_value::same(key, variable.value, disk.unwrap_or_default());
@@ -202,6 +219,23 @@ pub async fn check(service: &Service<'_>) -> Outcome {
             && (only_for_clients(file) || (applied_live.contains(file) && !unseen.contains(&file)))
     });
     outcome
+}
+
+/// The table that ends the server's help, since MySQL does not tell its defaults in SQL.
+async fn defaults(service: &Service<'_>) -> Option<BTreeMap<String, String>> {
+    let words = ["$exe", "--no-defaults", "--verbose", "--help"].map(str::to_owned);
+    let argv = command::prepare(service, &words, &service.vars).ok()?;
+    let help = command::run_sandboxed(service, &argv).await.ok()?.text;
+    let table = help
+        .lines()
+        .skip_while(|line| !line.starts_with("-----"))
+        .skip(1);
+    let row = |line: &str| {
+        let (name, value) = line.split_once(' ')?;
+        let value = value.trim().trim_start_matches("(No default value)");
+        Some((name.replace('-', "_"), value.to_owned()))
+    };
+    Some(table.map_while(row).collect())
 }
 
 /// Asks as the server's user and then, for a server that is a system unit's own, as root.

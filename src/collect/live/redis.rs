@@ -8,7 +8,7 @@ use super::values::{self, config_files, touched_since, unanswered};
 use super::{Outcome, redis_users};
 use crate::collect::fs::join;
 use crate::collect::service::Service;
-use crate::model::{Gap, Reading};
+use crate::model::{Gap, Reading, Role};
 use crate::probe::dialect::redis::split;
 use crate::probe::values::RedisConfig;
 
@@ -166,14 +166,29 @@ pub async fn check(service: &Service<'_>) -> Outcome {
     if whole && server.has_modules(&replies[3]) {
         covers.extend(config_files(service));
     }
-    let both = server.touched && readings.iter().any(|r| r.differs() && r.mutable);
-    let note =
-        "it has also been changed at run time since it started, so either side may have moved";
+    let mut moved: Vec<&mut Reading> = (readings.iter_mut())
+        .filter(|reading| server.touched && reading.differs() && reading.mutable)
+        .collect();
+    let mut notes = Vec::new();
+    if !moved.is_empty() && server.wrote_last().await {
+        moved
+            .iter_mut()
+            .for_each(|reading| reading.source = Some("a command".into()));
+    } else if !moved.is_empty() {
+        notes.push("it has also been changed at run time, so either side may have moved".into());
+    }
+    let unknown = (declared.iter().filter(|_| server.touched))
+        .filter(|(key, _)| !server.running.contains_key(*key) && !rule.ignore.matches(key))
+        .filter_map(|(key, (_, file))| Some((service.host.redactor.message(key), file.as_ref()?)));
+    let warn = |(key, file)| {
+        format!("the server does not list `{key}` from {file}, so it may not start again")
+    };
     Outcome {
         readings,
         // A file from before the start keeps the windows that its times show.
         covers: if server.touched { covers } else { Vec::new() },
-        notes: Vec::from_iter(both.then(|| note.to_owned())),
+        notes,
+        warnings: unknown.take(5).map(warn).collect(),
         ..Outcome::default()
     }
 }
@@ -222,6 +237,29 @@ impl Server<'_> {
         !is_counted(&"config|get")
             || is_counted(&"config|resetstat")
             || commands.iter().any(is_counted)
+    }
+
+    /// Whether its log shows that no file has changed but by its own `CONFIG REWRITE`.
+    async fn wrote_last(&self) -> bool {
+        let service = self.service;
+        let log = self.running.get("logfile").filter(|path| !path.is_empty());
+        let Some(log) = log.filter(|_| self.has_run(&["config|rewrite"])) else {
+            return false;
+        };
+        let Some(at) = redis_client::last_rewrite(service, log).await else {
+            return false;
+        };
+        let files = service
+            .facts
+            .files
+            .iter()
+            .filter(|file| file.role == Role::Config);
+        files
+            .filter_map(|file| Some((file, file.times?.ctime)))
+            .all(|(file, changed)| {
+                let is_root = service.config.roots.first() == Some(&file.path);
+                changed <= if is_root { at } else { service.process.started }
+            })
     }
 
     /// A gap if the server was started from another file than the one that was read.

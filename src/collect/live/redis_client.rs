@@ -1,10 +1,13 @@
 //! Asks a Redis server through its own client. The password travels on standard input.
 
+use chrono::{FixedOffset, NaiveDateTime};
 use futures::join;
 
 use super::{sockets, unix_sockets};
+use crate::collect::bytes::quote;
 use crate::collect::command;
 use crate::collect::service::Service;
+use crate::model::Time;
 use crate::probe::dialect::redis::split;
 
 /// The fields of one reply, or the server's error.
@@ -96,4 +99,21 @@ async fn place(
         }
     }
     Ok(words)
+}
+
+/// When this process last logged that it rewrote its config file.
+pub async fn last_rewrite(service: &Service<'_>, log: &str) -> Option<Time> {
+    let found = service.fs.resolve(&service.absolute(log)).await;
+    found.stat().filter(|stat| stat.is_regular())?;
+    let view = &service.fs.view;
+    let script = format!(
+        "(unset TZ; date +%z); tail -c 4194304 -- {} | grep -a '^{}:.*CONFIG REWRITE executed with success' | tail -n 1",
+        quote(&format!("{}{}", view.prefix(), found.real)),
+        service.process.own_pid,
+    );
+    let output = service.host.remote.script(view.enter(&script)).await;
+    let (zone, line) = output.text.split_once('\n')?;
+    let (zone, (_, dated)): (FixedOffset, _) = (zone.parse().ok()?, line.split_once(' ')?);
+    let (local, _) = NaiveDateTime::parse_and_remainder(dated, "%d %b %Y %H:%M:%S%.3f").ok()?;
+    Some(local.and_local_timezone(zone).single()?.into())
 }

@@ -39,10 +39,10 @@ pub fn reading(service: &Service<'_>, check: &str, key: &str, pair: [Option<&str
 /// The outcome when the service could not be asked. That leaves the verdict unknown where the
 /// answer `matters`, or where privilege would have got it.
 pub fn unanswered(service: &Service<'_>, check: &str, reason: &str, matters: bool) -> Outcome {
-    let text = format!("its running values could not be read: {reason}");
+    let text = format!("its running values could not be compared: {reason}");
     let gap = match service.host.system.uid {
         uid if uid != 0 && uid != service.process.user.uid => Gap::privilege(text),
-        _ if matters => Gap::new(text, "let the service's own user ask it, and scan again"),
+        _ if matters => Gap::new(text, "mend that, and scan again"),
         _ => return Outcome::not_run(check, reason),
     };
     Outcome {

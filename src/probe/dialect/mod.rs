@@ -158,6 +158,11 @@ impl Dialect {
         }
     }
 
+    /// Whether a block's value holds beside the outer one, rather than winning over it or losing.
+    pub fn has_conditional_blocks(self) -> bool {
+        self != Self::Mysql
+    }
+
     /// The file without its comments and layout, where the parser is sure to lose nothing else.
     pub fn meaning(self, text: &str) -> Option<String> {
         match self {
