@@ -20,6 +20,7 @@ files:
   - $run/*.conf
   - $local/*.conf
   - $vendor/*.conf
+files-optional: true
 dialect: ini
 
 security:

@@ -10,6 +10,7 @@ files:
   - /usr/lib/sysctl.d/*.conf
   - /lib/sysctl.d/*.conf
   - /etc/sysctl.conf
+files-optional: true
 dialect: sysctl
 
 live:

@@ -97,8 +97,7 @@ pub async fn load(service: &Service<'_>) -> (Config, Gathered) {
         file.optional &= !required.contains(&file.path);
     }
     let exists = gathered.files.iter().any(|file| file.times.is_some());
-    let may_have_none = probe.kernel && service.unit.is_none();
-    if !exists && !may_have_none && gathered.gaps.is_empty() && !config.roots.is_empty() {
+    if !exists && !probe.files_optional && gathered.gaps.is_empty() && !config.roots.is_empty() {
         let since = |file: &FileFacts| file.missing_since.filter(|_| !file.optional);
         if gathered.files.iter().filter_map(since).max() < Some(service.process.started) {
             let reason = format!("{} does not exist", config.roots.join(", "));

@@ -43,6 +43,9 @@ pub struct Probe {
     /// The files, folders and patterns that it reads at start and at each reload.
     #[serde(default)]
     pub files: Globs,
+    /// The service runs on its defaults when none of `files` exists.
+    #[serde(default)]
+    pub files_optional: bool,
     /// Flags of its command line, every value of which is one more of `files`. `--` stands for
     /// all the arguments after it.
     #[serde(default)]

@@ -1,0 +1,66 @@
+name: firewalld
+description: firewalld's runtime zones, policies and services, against the permanent ones
+
+unit: [firewalld.service]
+installed: [/etc/firewalld]
+
+files:
+  - /etc/firewalld/firewalld.conf
+  - /etc/firewalld/direct.xml
+  - /etc/firewalld/zones/*.xml
+  - /etc/firewalld/policies/*.xml
+  - /etc/firewalld/services/*.xml
+  - /etc/firewalld/ipsets/*.xml
+
+vars:
+  # Prints one side as `KEY=WORD` lines. `firewall-cmd --permanent` sees an edit only after some
+  # seconds, so the disk is read by firewall-offline-cmd.
+  lister:
+    - value: |
+        tool=$1
+        cd /etc/firewalld || exit
+        has() { for file; do [ -e "$$file" ] && return; done; return 1; }
+        ask() { kind=$1; shift; out=$("$$tool" "$@") || { echo "$$out" >&2; exit 1; }; printf '@%s\n%s\n' "$$kind" "$$out"; }
+        setting() { value=$(sed -n "s/^$1 *= *//p" firewalld.conf | tail -n 1); printf '@%s\n%s\n' "$1" "${value:-$2}"; }
+        text=$(
+          ask zone --list-all-zones
+          if has policies/*.xml; then ask policy --list-all-policies; fi
+          if has direct.xml; then ask direct --direct --get-all-rules; fi
+          for file in services/*.xml ipsets/*.xml; do
+            kind=${file%%s/*} name=${file#*/}
+            if has "$$file"; then printf '@%s\n' "$$kind"; "$$tool" "--info-$$kind=${name%.xml}" 2> /dev/null; fi
+          done
+          if [ "$$tool" = firewall-cmd ]; then
+            ask DefaultZone --get-default-zone; ask LogDenied --get-log-denied
+          else
+            setting DefaultZone public; setting LogDenied off | sed 's/^no$/off/'
+          fi
+        ) || exit
+        printf '%s\n' "$$text" | awk -v saved="$(cat zones/*.xml 2> /dev/null | grep -o 'interface name="[^"]*"' | tr '\n' ' ')" \
+            -v docker="$(has zones/docker.xml || echo 1)" -v bans="$(has /run/fail2ban/fail2ban.sock && echo 1)" '
+          function whole(key, line) { sub(/^[ \t]+/, "", line); gsub(/[ ,]/, "_", line); if (line != "") print key "=" line }
+          /^@/ { kind = substr($0, 2); next }
+          kind ~ /^(direct|DefaultZone|LogDenied)$/ { if ($0 !~ /f2b-/) whole(kind, $0); next }
+          /^[^ \t]/ { name = kind "." $1; next }
+          docker && name ~ /^(zone.docker|policy.docker-forwarding)$/ { next }
+          bans && /^\trule family="ipv[46]" source address="[^"\/]*" .*reject type="icmp6?-port-unreachable"$/ { next }
+          /^\t/ { whole(key, $0); next }
+          NF {
+            split($0, part, ":"); key = substr(part[1], 3); sub(/ /, "-", key); key = name "." key
+            count = split(substr($0, length(part[1]) + 2), word, " ")
+            if (key ~ /options$/ && /timeout=/) expiring[name] = 1
+            if (key ~ /entries$/ && expiring[name]) next
+            for (n = 1; n <= count; n++)
+              if (key !~ /interfaces$/ || index(saved, "\"" word[n] "\"")) print key "=" word[n]
+          }'
+
+live:
+  values:
+    - running: { command: [sh, -c, $lister, "-", firewall-cmd] }
+      declared: { command: [sh, -c, $lister, "-", firewall-offline-cmd] }
+      sets: "*"
+      complete: true
+      mutable: true
+
+security:
+  high: ["zone.*", "policy.*", "service.*", "ipset.*", direct, DefaultZone]
