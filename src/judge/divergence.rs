@@ -4,7 +4,9 @@ use super::compare::{self, Comparison, Judged};
 use super::loads::{Loads, SLACK};
 use super::service::Case;
 use super::suspects::{self, Suspect};
-use crate::model::{Difference, EventKind, Gap, Reading, Remedy, Role, ServiceMemory, Weight};
+use crate::model::{
+    ChangeKind, Difference, EventKind, Gap, Reading, Remedy, Role, ServiceMemory, Weight,
+};
 
 #[derive(Default)]
 pub struct Divergence<'a> {
