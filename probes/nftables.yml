@@ -52,4 +52,5 @@ live:
       - miniupnpd
 
 security:
-  high: "*"
+  # Every chain and set, whose keys start with a family and a table.
+  high: ["* *", ruleset]
