@@ -305,6 +305,10 @@ async fn environment_files(
             .fetch(path, Role::Environment, Some(Dialect::Environment))
             .await;
         file.facts.optional = *optional;
+        // /etc changes too often to suggest that such a file was ever there.
+        if *optional && super::fs::parent(&file.resolved.real) == "/etc" {
+            file.facts.missing_since = None;
+        }
         file
     };
     join_all(paths.iter().map(fetch)).await
