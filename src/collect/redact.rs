@@ -54,6 +54,11 @@ fn names_a_secret(name: &str) -> bool {
         "masterauth",
         "primaryauth",
         "conninfo",
+        "signature",
+        "hmac",
+        "set-header",
+        "add-header",
+        "requestheader",
         "private",
     ];
     let last = [
@@ -70,6 +75,7 @@ fn names_a_secret(name: &str) -> bool {
         "proxypass",
         "auth_basic",
         "server_tokens",
+        "serversignature",
         "cache_key",
         "authentication",
         "password_encryption",
