@@ -90,6 +90,22 @@ impl History {
         self.database.write_durably(finish).await
     }
 
+    /// Names who mended a window of a host, and adds what they did to its timeline.
+    pub async fn credit(
+        &self,
+        host: &str,
+        window: &str,
+        deed: crate::model::Evidence,
+    ) -> Result<()> {
+        let underway = self.underway()?;
+        let (host, window) = (host.to_owned(), window.to_owned());
+        let give = move |db: &_| {
+            let place = (&*underway.fleet, &*host, &*window);
+            super::credit::give(db, place, &underway.sweep.operator, &deed)
+        };
+        self.database.write_durably(give).await
+    }
+
     /// The fleet's small durable values.
     pub fn shelf(&self, fleet: &str) -> Shelf {
         Shelf::new(self.database.clone(), fleet)

@@ -2,6 +2,7 @@
 
 mod archive;
 mod coverage;
+mod credit;
 mod database;
 mod fleet;
 mod handle;

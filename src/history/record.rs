@@ -62,6 +62,7 @@ pub(super) struct Details {
     pub differences: Vec<Difference>,
     pub evidence: Vec<Evidence>,
     pub waiver: Option<Arc<Waiver>>,
+    pub fixed_by: Option<Arc<str>>,
 }
 
 impl Details {
@@ -85,6 +86,7 @@ impl Details {
             differences: finding.differences.clone(),
             evidence: finding.evidence.clone(),
             waiver: finding.waiver.clone().map(Arc::new),
+            fixed_by: None,
         }
     }
 
@@ -230,6 +232,7 @@ impl<'a> Builder<'a> {
             instance: self.share(owner.instance),
             unit: owner.unit.map(|unit| self.share(unit)),
             last_seen,
+            fixed_by: details.fixed_by.filter(|_| window.end.is_some()),
             at_least_ms: window.at_least(seen).num_milliseconds(),
             // The host's clock may be ahead of ours.
             at_most_ms: window.at_most(self.now.max(seen)).num_milliseconds(),

@@ -94,6 +94,9 @@ pub struct WindowRecord {
     /// The last scan that saw it open, on the host's clock. It is null if none did: then only
     /// the bounds and paths are known, and nothing says whether it bore on security.
     pub last_seen: Option<Time>,
+    /// Who closed it with `confgap fix`, as `user@machine`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fixed_by: Option<Arc<str>>,
     pub at_least_ms: i64,
     pub at_most_ms: i64,
     /// The id of its incident.

@@ -1,0 +1,38 @@
+//! Who closed a window with `confgap fix`.
+
+use rusqlite::Connection;
+use serde_json::Value;
+
+use super::database::Fallible;
+use super::sql::Sql;
+use crate::model::Evidence;
+
+/// It is kept in the window's last sight, so a scan that sees the window still open takes it back.
+pub fn give(
+    db: &Connection,
+    (fleet, host, window): (&str, &str, &str),
+    operator: &str,
+    deed: &Evidence,
+) -> Fallible<()> {
+    let row: Option<(i64, String)> = db.first(
+        "SELECT hosts.id, finding FROM windows
+         JOIN hosts ON hosts.id = windows.host JOIN fleets ON fleets.id = hosts.fleet
+         WHERE fleets.name = ?1 AND hosts.name = ?2 AND windows.id = ?3 AND finding IS NOT NULL",
+        (fleet, host, window),
+    )?;
+    let Some((host, finding)) = row else {
+        return Ok(());
+    };
+    let mut finding: serde_json::Map<String, Value> = serde_json::from_str(&finding)?;
+    if finding.insert("fixed_by".into(), operator.into()).is_some() {
+        return Ok(());
+    }
+    if let Some(Value::Array(evidence)) = finding.get_mut("evidence") {
+        evidence.push(serde_json::to_value(deed)?);
+    }
+    db.run(
+        "UPDATE windows SET finding = ?3 WHERE host = ?1 AND id = ?2",
+        (host, window, serde_json::to_string(&finding)?),
+    )?;
+    Ok(())
+}
