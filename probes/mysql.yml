@@ -31,6 +31,7 @@ live:
     ignore: [user, gtid_*_pos, gtid_binlog_state, gtid_purged, gtid_executed, sql_slave_skip_counter, "*_now", innodb_buffer_pool_load_abort, wsrep_start_position, wsrep_provider_options]
 
 apply:
+  stateful: true
   reload: false
 
 security:

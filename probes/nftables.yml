@@ -51,6 +51,16 @@ live:
       - ts-*
       - miniupnpd
 
+apply:
+  firewall:
+    # Rules that nft could not load again are no way back.
+    save: >-
+      rules=$(echo flush ruleset && nft list ruleset) &&
+      printf '%s\n' "$rules" | nft -c -f - && printf '%s\n' "$rules"
+    restore: nft -f /dev/stdin
+    foreign: '\b(DOCKER|KUBE|LIBVIRT|NETAVARK|CILIUM|docker-bridges|kube-proxy|netavark|libvirt_network|crowdsec|f2b-[\w-]+)'
+    erases: '(?m)^[^#\n]*\bflush\s+ruleset\b'
+
 security:
   # Every chain and set, whose keys start with a family and a table.
   high: ["* *", ruleset]

@@ -27,6 +27,7 @@ live:
   postgresql-settings: true
 
 apply:
+  stateful: true
   reload: true
   signal: HUP
 

@@ -32,6 +32,7 @@ references:
   settings: [aclfile, tls-cert-file, tls-key-file, tls-ca-cert-file, tls-client-cert-file, tls-client-key-file, tls-dh-params-file]
 
 apply:
+  stateful: true
   reload: false
 
 security:

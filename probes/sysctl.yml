@@ -29,6 +29,7 @@ live:
     yielding: [kernel.core_pattern, kernel.core_pipe_limit, fs.suid_dumpable]
 
 apply:
+  fix: when-named
   command: sysctl --system
 
 security:

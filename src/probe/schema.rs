@@ -286,6 +286,14 @@ pub struct Apply {
     /// Under socket activation a reload is unsafe, so a restart is advised instead.
     #[serde(default)]
     pub restart_under_socket: bool,
+    /// It holds data or sessions, so `confgap fix` touches it only when `--probe` names it.
+    #[serde(default)]
+    pub stateful: bool,
+    /// When `confgap fix` may touch it. The default is `always`, but `when-named` for a stateful
+    /// service or a firewall, and `never` for any other `kernel` probe.
+    pub fix: Option<Consent>,
+    /// It filters packets, so `confgap fix` undoes a reload after which no login works.
+    pub firewall: Option<Firewall>,
     /// Settings that a reload does not load.
     #[serde(default)]
     pub needs_restart: Globs,
@@ -303,6 +311,28 @@ pub struct PickedUp {
     pub settings: Globs,
     #[serde(default)]
     pub except: Globs,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Consent {
+    Always,
+    WhenNamed,
+    Never,
+}
+
+/// Shell commands, which run as root.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Firewall {
+    /// Prints the rules in force.
+    pub save: String,
+    /// Puts back the rules that it reads on its standard input.
+    pub restore: String,
+    /// Matches the names, in what `save` prints, of the tables and chains of other programs.
+    pub foreign: Option<Pattern>,
+    /// Matches a config file whose load erases those. The default is that every load does.
+    pub erases: Option<Pattern>,
 }
 
 /// The settings that bear on security, by the severity of running an old value.
