@@ -63,3 +63,42 @@
 #       port: 587
 #       user: confgap
 #       password_env: SMTP_PASSWORD
+
+## How `confgap fix` rolls out.
+# fix:
+#   ## Every action, as JSON Lines. Default: beside the history.
+#   audit_log: fix.jsonl
+#   ## Batch sizes as in Ansible. Default: 1, then 25% but at most 20 hosts.
+#   serial: [1, 25%]
+#   ## Stop when more than this share of a batch fails. Default:
+#   max_fail_percentage: 0
+#   ## For one reload or restart. Default:
+#   command_timeout: 5m
+#   ## How long a new login may take to work after a change to sshd or a firewall. Default:
+#   login_timeout: 60s
+#
+#   ## Without a pool, a host is neither drained nor checked for health.
+#   pools:
+#     web:
+#       ## An Ansible pattern. Default: the pool's name.
+#       hosts: web
+#       ## Each of the four is a `url` or a command to `run`, or a list of those.
+#       health:
+#         url: http://{{ ansible_host }}:8080/health
+#       ## Succeeds while the host gets traffic. One that does not is neither drained nor enabled.
+#       serving:
+#         url: https://lb.example.org/pools/web/{{ inventory_hostname }}
+#         contains: active
+#       drain:
+#         run: lbctl drain web {{ inventory_hostname | quote }}
+#         ## An inventory host, or localhost for this machine. Default: the host itself.
+#         delegate_to: lb1
+#       enable:
+#         run: lbctl enable web {{ inventory_hostname | quote }}
+#         delegate_to: lb1
+#       ## The pause after draining; how often and how soon a failed check is tried again; and
+#       ## how long one call may take. Defaults:
+#       drain_wait: 5s
+#       retries: 5
+#       delay: 2s
+#       timeout: 30s

@@ -4,6 +4,7 @@ mod alerts;
 mod expect;
 pub mod fields;
 mod find;
+pub mod fix;
 
 use std::path::{Path, PathBuf};
 
@@ -28,6 +29,7 @@ pub const KEYS: &[&str] = &[
     "grace",
     "expect",
     "alerts",
+    "fix",
 ];
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -46,6 +48,7 @@ pub struct Settings {
     pub grace: TimeDelta,
     pub expect: Vec<Expectation>,
     pub alerts: Alerts,
+    pub fix: fix::Fix,
 }
 
 impl Settings {
@@ -81,6 +84,7 @@ impl Settings {
                 Some(node) => Alerts::read(node, path)?,
                 None => Alerts::default(),
             },
+            fix: fix::Fix::read(fields.get("fix"), path)?,
         })
     }
 }

@@ -1,0 +1,243 @@
+//! The `fix` section: the pace of a rollout, and the pools that hosts are drained from.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::fields::{Fields, entries};
+use super::{beside, parse_span};
+use crate::error::Result;
+use crate::inventory::Pattern;
+use crate::yaml::Node;
+
+const FIX_KEYS: &[&str] = &[
+    "audit_log",
+    "serial",
+    "max_fail_percentage",
+    "command_timeout",
+    "login_timeout",
+    "pools",
+];
+const POOL_KEYS: &[&str] = &[
+    "hosts",
+    "health",
+    "serving",
+    "drain",
+    "enable",
+    "drain_wait",
+    "retries",
+    "delay",
+    "timeout",
+];
+const COMMAND_KEYS: &[&str] = &["run", "delegate_to"];
+const HTTP_KEYS: &[&str] = &["url", "method", "headers", "body", "status", "contains"];
+const METHODS: &[&str] = &["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
+
+#[derive(Debug, Clone)]
+pub struct Fix {
+    pub audit_log: Option<PathBuf>,
+    pub serial: Option<Serial>,
+    pub max_fail_percentage: u8,
+    /// For a reload or a restart.
+    pub command_timeout: Duration,
+    /// How long a new login may take to work after a change to sshd or a firewall.
+    pub login_timeout: Duration,
+    pub pools: Vec<Pool>,
+}
+
+impl Default for Fix {
+    fn default() -> Self {
+        Self {
+            audit_log: None,
+            serial: None,
+            max_fail_percentage: 0,
+            command_timeout: Duration::from_secs(300),
+            login_timeout: Duration::from_secs(60),
+            pools: Vec::new(),
+        }
+    }
+}
+
+/// Batch sizes as Ansible's `serial` has them. The last one repeats.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Serial(pub Vec<Size>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Size {
+    Hosts(usize),
+    Percent(usize),
+}
+
+impl std::str::FromStr for Serial {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let size = |word: &str| match word.trim().strip_suffix('%') {
+            Some(share) => (share.parse().ok())
+                .filter(|share| (1..=100).contains(share))
+                .map(Size::Percent),
+            None => word.trim().parse().ok().filter(|&n| n > 0).map(Size::Hosts),
+        };
+        let sizes: Option<Vec<Size>> = text.split(',').map(size).collect();
+        let expected = "expected sizes above 0 and up to 100%, such as 2 or 1,10%,50%";
+        sizes.map(Self).ok_or_else(|| expected.to_owned())
+    }
+}
+
+/// Hosts that stand in for each other.
+#[derive(Debug, Clone, Default)]
+pub struct Pool {
+    pub name: String,
+    /// An Ansible pattern.
+    pub hosts: String,
+    pub health: Vec<Call>,
+    /// Succeeds while the load balancer sends the host traffic.
+    pub serving: Vec<Call>,
+    pub drain: Vec<Call>,
+    pub enable: Vec<Call>,
+    pub drain_wait: Duration,
+    pub retries: u32,
+    pub delay: Duration,
+    pub timeout: Duration,
+}
+
+/// Each text is a template, filled in with the variables of the host in hand.
+#[derive(Debug, Clone)]
+pub enum Call {
+    Command {
+        run: String,
+        delegate_to: Option<String>,
+    },
+    Http(Http),
+}
+
+#[derive(Debug, Clone)]
+pub struct Http {
+    pub method: String,
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Option<String>,
+    /// The default is any 2xx.
+    pub status: Option<u16>,
+    pub contains: Option<String>,
+}
+
+impl Fix {
+    pub(super) fn read(node: Option<&Node>, file: &Path) -> Result<Self> {
+        let default = Self::default();
+        let Some(node) = node else {
+            return Ok(default);
+        };
+        let fields = Fields::new(node, "`fix`", FIX_KEYS)?;
+        let pools = fields.get("pools").map(|pools| entries(pools, "`pools`"));
+        let pools = pools.transpose()?.unwrap_or_default().iter();
+        Ok(Self {
+            audit_log: fields.text("audit_log")?.map(|path| beside(file, &path)),
+            serial: serial(&fields)?,
+            max_fail_percentage: (fields.parsed("max_fail_percentage", percentage)?).unwrap_or(0),
+            command_timeout: (fields.parsed("command_timeout", limit)?)
+                .unwrap_or(default.command_timeout),
+            login_timeout: (fields.parsed("login_timeout", limit)?)
+                .unwrap_or(default.login_timeout),
+            pools: pools
+                .map(|(name, node)| pool(name, node))
+                .collect::<Result<_>>()?,
+        })
+    }
+}
+
+/// A list of sizes mixes numbers and text.
+fn serial(fields: &Fields<'_>) -> Result<Option<Serial>> {
+    let Some(items) = fields.get("serial").and_then(Node::as_seq) else {
+        return fields.parsed("serial", str::parse);
+    };
+    let word = |item: &Node| match &item.kind {
+        crate::yaml::Kind::Int(number) => number.to_string(),
+        _ => item.as_str().unwrap_or_default().to_owned(),
+    };
+    let words: Vec<String> = items.iter().map(word).collect();
+    let serial = words.join(",").parse().map(Some);
+    serial.map_err(|why| fields.error("serial", format!("is not valid: {why}")))
+}
+
+pub fn percentage(text: &str) -> Result<u8, String> {
+    let share = text.trim_end_matches('%').parse().ok();
+    (share.filter(|&share| share <= 100)).ok_or_else(|| "expected a number from 0 to 100".into())
+}
+
+fn span(text: &str) -> Result<Duration, String> {
+    let span = parse_span(text)?.to_std().ok();
+    (span.filter(|span| span.as_secs() <= 86_400)).ok_or_else(|| "it is over a day".into())
+}
+
+fn limit(text: &str) -> Result<Duration, String> {
+    (Some(span(text)?).filter(|span| span.as_secs() > 0)).ok_or_else(|| "it is under 1s".into())
+}
+
+fn number<T: std::str::FromStr>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|_| "expected a whole number".into())
+}
+
+fn pool(name: &Node, node: &Node) -> Result<Pool> {
+    let text = name.as_str();
+    let text = text.ok_or_else(|| name.error("a pool's name must be text"))?;
+    let fields = Fields::new(node, "a pool", POOL_KEYS)?;
+    let hosts = fields.text("hosts")?.unwrap_or_else(|| text.to_owned());
+    Pattern::parse(&hosts).map_err(|why| fields.error("hosts", format!("is not valid: {why}")))?;
+    let calls = |key: &str, method: &str| -> Result<Vec<Call>> {
+        let Some(node) = fields.get(key) else {
+            return Ok(Vec::new());
+        };
+        let items = node.as_seq().unwrap_or(std::slice::from_ref(node));
+        items.iter().map(|item| call(item, key, method)).collect()
+    };
+    let seconds = Duration::from_secs;
+    let pool = Pool {
+        name: text.to_owned(),
+        hosts,
+        health: calls("health", "GET")?,
+        serving: calls("serving", "GET")?,
+        drain: calls("drain", "POST")?,
+        enable: calls("enable", "POST")?,
+        drain_wait: fields.parsed("drain_wait", span)?.unwrap_or(seconds(5)),
+        retries: fields.parsed("retries", number)?.unwrap_or(5),
+        delay: fields.parsed("delay", span)?.unwrap_or(seconds(2)),
+        timeout: fields.parsed("timeout", limit)?.unwrap_or(seconds(30)),
+    };
+    match (pool.drain.is_empty(), pool.enable.is_empty()) {
+        (false, true) => Err(fields.error("drain", "needs `enable`, to put the host back")),
+        (true, false) => Err(fields.error("enable", "needs `drain`")),
+        _ => Ok(pool),
+    }
+}
+
+fn call(node: &Node, key: &str, method: &str) -> Result<Call> {
+    let what = format!("`{key}`");
+    if node.get("url").is_none() {
+        let known = [COMMAND_KEYS, &["url"]].concat();
+        let fields = Fields::new(node, &what, &known)?;
+        let run = fields.text("run")?;
+        return Ok(Call::Command {
+            run: run.ok_or_else(|| node.error(format!("{what} needs `run` or `url`")))?,
+            delegate_to: fields.text("delegate_to")?,
+        });
+    }
+    let fields = Fields::new(node, &format!("{what} with a `url`"), HTTP_KEYS)?;
+    let known = |text: &str| match METHODS.contains(&&*text.to_uppercase()) {
+        true => Ok(text.to_uppercase()),
+        false => Err(format!("expected one of {}", METHODS.join(", "))),
+    };
+    let headers = fields.get("headers").map(|node| entries(node, "`headers`"));
+    let header = |(name, value): &(Node, Node)| match (name.as_str(), value.as_str()) {
+        (Some(name), Some(value)) => Ok((name.to_owned(), value.to_owned())),
+        _ => Err(name.error("a header's name and value must be text")),
+    };
+    let headers = headers.transpose()?.unwrap_or_default().iter().map(header);
+    Ok(Call::Http(Http {
+        method: (fields.parsed("method", known)?).unwrap_or_else(|| method.to_owned()),
+        url: fields.required("url")?,
+        headers: headers.collect::<Result<_>>()?,
+        body: fields.text("body")?,
+        status: fields.parsed("status", number)?,
+        contains: fields.text("contains")?,
+    }))
+}
