@@ -16,6 +16,7 @@ pub mod notify;
 pub mod playbook;
 pub mod policy;
 pub mod probe;
+pub mod remedy;
 pub mod report;
 pub mod settings;
 pub mod sweep;

@@ -1,6 +1,7 @@
 //! One file per job, each composed from the other modules.
 
 pub mod explain;
+pub mod fix;
 pub mod history;
 pub mod inventory;
 pub mod lint;

@@ -4,6 +4,7 @@ mod config;
 pub mod connection_args;
 mod exit;
 mod explain;
+mod fix;
 mod history;
 pub mod history_args;
 mod inventory;
@@ -57,6 +58,8 @@ enum Command {
     Triage(Box<triage::TriageCommand>),
     /// Find what in a playbook can leave a service on its old config
     Lint(lint::LintCommand),
+    /// Reload the stale services, batch by batch. This is the only command that changes a host
+    Fix(Box<fix::FixCommand>),
 }
 
 impl Command {
@@ -71,6 +74,7 @@ impl Command {
             Self::Inventory(command) => command.run(),
             Self::Triage(command) => command.run(),
             Self::Lint(command) => command.run(),
+            Self::Fix(command) => command.run(),
         }
     }
 }

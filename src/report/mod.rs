@@ -9,6 +9,7 @@ pub mod destination;
 mod document;
 mod entry;
 mod explain;
+pub mod fix;
 mod hosts;
 mod html;
 mod json;

@@ -1,0 +1,263 @@
+//! `confgap fix`
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use clap::Args;
+use tokio::sync::watch;
+
+use super::history_args::moment;
+use super::policy_args::{ConfigArgs, GateArgs};
+use super::scan_args::{ScanArgs, interruption, runtime};
+use super::{Exit, print};
+use crate::app::fix::{Applied, Job};
+use crate::error::{Error, Result};
+use crate::inventory::Fleet;
+use crate::model::{Host, Time};
+use crate::probe::Catalog;
+use crate::remedy::journal::{self, Entry};
+use crate::remedy::live::Operator;
+use crate::remedy::plan::{Plan, Rules};
+use crate::remedy::rollout::Outcome;
+use crate::report::fix as report;
+use crate::settings::Settings;
+use crate::settings::fix::{Serial, percentage};
+use crate::text::{printable, shell_word};
+
+const HEADING: &str = "Rollout";
+
+#[derive(Args)]
+pub struct FixCommand {
+    /// Carry out the plan without asking
+    #[arg(short, long, help_heading = HEADING)]
+    yes: bool,
+
+    /// Print the plan and stop, without asking
+    #[arg(long, conflicts_with = "yes", help_heading = HEADING)]
+    dry_run: bool,
+
+    /// Only the services whose config changed since this time, such as 2h or '2026-08-11 09:31'
+    #[arg(long, value_name = "TIME", help_heading = HEADING)]
+    changed_since: Option<String>,
+
+    /// Batch sizes as in Ansible, such as 2 or 1,10%,50% [default: 1, then 25% but at most 20]
+    #[arg(long, value_name = "SIZES", help_heading = HEADING)]
+    serial: Option<Serial>,
+
+    /// Stop when more than this share of a batch fails [default: 0]
+    #[arg(long, value_name = "PERCENT", value_parser = percentage, help_heading = HEADING)]
+    max_fail_percentage: Option<u8>,
+
+    /// Restart the services that a reload would not mend
+    #[arg(long, help_heading = HEADING)]
+    allow_restart: bool,
+
+    /// Append each action to this file as JSON Lines [default: beside the history]
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    audit_log: Option<PathBuf>,
+
+    /// Print the actions of earlier runs from the history, as JSON Lines, and connect to no host
+    #[arg(long, conflicts_with_all = ["yes", "dry_run", "limit"], help_heading = HEADING)]
+    log: bool,
+
+    /// A YAML file of accepted findings, which are left alone
+    #[arg(long, value_name = "FILE", help_heading = "Settings and policy")]
+    waivers: Option<PathBuf>,
+
+    #[command(flatten)]
+    config: ConfigArgs,
+
+    #[command(flatten)]
+    scan: ScanArgs,
+}
+
+impl FixCommand {
+    pub fn run(mut self) -> Result<Exit> {
+        if self.scan.local {
+            return Err(
+                Error::new("fix works on the hosts of an inventory, not with --local")
+                    .hint("`confgap scan --local` prints the command for each stale service"),
+            );
+        }
+        if self.scan.history.no_history {
+            return Err(Error::new(
+                "fix needs a history, in which it notes the hosts that it drains",
+            )
+            .hint("leave out --no-history"));
+        }
+        let mut settings = self.config.load()?;
+        let fix = &mut settings.fix;
+        fix.serial = self.serial.take().or(fix.serial.take());
+        fix.audit_log = self.audit_log.take().or(fix.audit_log.take());
+        fix.max_fail_percentage = self.max_fail_percentage.unwrap_or(fix.max_fail_percentage);
+        let runtime = runtime()?;
+        let exit = match self.log {
+            true => runtime.block_on(self.show_log(&settings)),
+            false => runtime.block_on(self.fix(&settings)),
+        };
+        // A name lookup or a question that still hangs must not hold the process.
+        runtime.shutdown_background();
+        exit
+    }
+
+    async fn show_log(&self, settings: &Settings) -> Result<Exit> {
+        let fleet = self
+            .scan
+            .history
+            .fleet(settings, &self.scan.fleet()?.sources);
+        if let Some(history) = self.scan.history.open(settings)? {
+            let lines = journal::past(&history, &fleet).await?;
+            print(&String::from_iter(
+                lines.into_iter().map(|line| line + "\n"),
+            ))?;
+        }
+        Ok(Exit::Clean)
+    }
+
+    async fn fix(&self, settings: &Settings) -> Result<Exit> {
+        let since = self.changed_since.as_deref();
+        let since = since.map(|text| moment("--changed-since", text, Time::now()));
+        let changed_since = since.transpose()?.map(|moment| moment.first);
+        let fleet = self.scan.fleet()?;
+        let gate = GateArgs {
+            waivers: self.waivers.clone(),
+            ..GateArgs::default()
+        };
+        let scanner = (self.scan).scanner(settings, gate.policy(settings)?, &fleet.sources)?;
+        let everyone = self.everyone(&fleet, settings)?;
+        let reach = self.scan.reach(&fleet, settings)?;
+        let terminal = Terminal::new()?;
+        let job = Job {
+            scanner: &scanner,
+            reach: &reach,
+            fleet: &fleet,
+            everyone: &everyone,
+            settings: &settings.fix,
+            rules: Rules {
+                catalog: &Catalog::load(&self.scan.probe_dirs.all(settings))?,
+                named: &self.scan.probe,
+                allow_restart: self.allow_restart,
+                changed_since,
+            },
+            operator: &terminal,
+        };
+        let approve = async |plan: &Plan| self.approve(plan, &terminal).await;
+        let (plan, applied) = job.run(terminal.interruption(), approve).await?;
+        if let Some(Applied { summary, audit_log }) = &applied {
+            print(&report::result(&plan, summary, audit_log))?;
+        }
+        Ok(exit(&plan, applied.as_ref()))
+    }
+
+    /// A pool's members and a hook's delegate need not be within `--limit`.
+    fn everyone(&self, fleet: &Fleet, settings: &Settings) -> Result<Vec<Host>> {
+        if fleet.hosts.len() == fleet.all_names.len() || settings.fix.pools.is_empty() {
+            return Ok(fleet.hosts.clone());
+        }
+        let mut inventory = self.scan.inventory.clone();
+        inventory.limit = None;
+        Ok(inventory.load()?.hosts)
+    }
+
+    async fn approve(&self, plan: &Plan, terminal: &Terminal) -> Result<bool> {
+        print(&report::plan(plan, &self.history_flags()))?;
+        if plan.targets.is_empty() || !plan.refusals.is_empty() {
+            return Ok(false);
+        }
+        print("\n")?;
+        if self.yes {
+            return Ok(true);
+        }
+        let answer = match self.dry_run {
+            true => None,
+            false => terminal.ask("Type yes to carry out this plan: ").await,
+        };
+        let approved = answer.is_some_and(|answer| answer.trim() == "yes");
+        if !approved {
+            print("No host was changed. To carry out the plan, pass --yes.\n")?;
+        }
+        Ok(approved)
+    }
+
+    fn history_flags(&self) -> String {
+        let place = &self.scan.history.place;
+        let path = |path: &PathBuf| path.to_string_lossy().into_owned();
+        let sources = self.scan.inventory.inventory.iter();
+        let flags = (sources.map(|source| ("-i", Some(source.clone())))).chain([
+            ("--config", self.config.config.as_ref().map(path)),
+            ("--history", place.history.as_ref().map(path)),
+            ("--fleet", place.fleet.clone()),
+        ]);
+        let given =
+            flags.filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(&value?))));
+        given.collect()
+    }
+}
+
+fn exit(plan: &Plan, applied: Option<&Applied>) -> Exit {
+    let mended = |(_, outcome): &(_, Outcome)| matches!(outcome, Outcome::Fixed | Outcome::InSync);
+    let done = match applied {
+        Some(Applied { summary, .. }) => {
+            summary.hosts.iter().all(mended) && summary.drained.is_empty()
+        }
+        None => plan.targets.is_empty() && plan.drained.is_empty(),
+    };
+    if !done || !plan.escalated.is_empty() || !plan.refusals.is_empty() {
+        Exit::Found
+    } else if !plan.unchecked.is_empty() {
+        Exit::Incomplete
+    } else {
+        Exit::Clean
+    }
+}
+
+struct Terminal {
+    interrupted: watch::Receiver<bool>,
+}
+
+/// A reader that has gone away must not end a rollout that has a host drained.
+fn say(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+impl Terminal {
+    fn new() -> Result<Self> {
+        let (signal, (tell, interrupted)) = (interruption()?, watch::channel(false));
+        tokio::spawn(async move {
+            signal.await;
+            tell.send_replace(true);
+            say("\nInterrupted: the hosts in hand are finished, and no other is started.\n");
+        });
+        Ok(Self { interrupted })
+    }
+
+    async fn interruption(&self) {
+        let _ = self.interrupted.clone().wait_for(|&is| is).await;
+    }
+}
+
+#[async_trait(?Send)]
+impl Operator for Terminal {
+    fn tell(&self, entry: &Entry<'_>) {
+        if let Some(line) = report::action(entry) {
+            say(&(line + "\n"));
+        }
+    }
+
+    async fn ask(&self, text: &str) -> Option<String> {
+        if !std::io::stdin().is_terminal() || self.interrupted() {
+            return None;
+        }
+        say(&Vec::from_iter(text.split('\n').map(printable)).join("\n"));
+        let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok());
+        tokio::select! {
+            line = line => line.ok().flatten(),
+            () = self.interruption() => None,
+        }
+    }
+
+    fn interrupted(&self) -> bool {
+        *self.interrupted.borrow()
+    }
+}

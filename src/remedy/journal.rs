@@ -1,0 +1,173 @@
+//! What outlasts a run: its actions, in the history and the audit log, and which hosts it drained.
+
+use std::cell::Cell;
+use std::fs::{File, OpenOptions, TryLockError};
+use std::io::Write;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::error::{Error, Result};
+use crate::history::{History, Shelf};
+use crate::model::{SCHEMA, Sweep, Time, words};
+
+const DRAINED: &str = "fix/drained/";
+const LOG: &str = "fix/log/";
+
+words! {
+    /// `Drain`, `Run` and `Enable` are written before they are done.
+    Action {
+        Start = "start",
+        Batch = "batch",
+        Drain = "drain",
+        Run = "run",
+        Login = "login",
+        Healthy = "healthy",
+        Verified = "verified",
+        Enable = "enable",
+        Note = "note",
+        Fixed = "fixed",
+        InSync = "in-sync",
+        Skipped = "skipped",
+        Failed = "failed",
+        End = "end",
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Entry<'a> {
+    pub schema: u32,
+    pub at: Time,
+    pub run: &'a str,
+    pub operator: &'a str,
+    pub fleet: &'a str,
+    pub host: Option<&'a str>,
+    pub action: Action,
+    pub detail: &'a str,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Drained {
+    pub host: String,
+    pub pool: String,
+    /// The probe and instance of each service that it was drained for.
+    pub services: Vec<(String, String)>,
+    pub at: Time,
+    pub operator: String,
+}
+
+pub struct Journal {
+    shelf: Shelf,
+    fleet: String,
+    pub audit_path: PathBuf,
+    written: Cell<u32>,
+    /// The kernel releases it however the process ends.
+    _turn: File,
+}
+
+fn append_to(path: &Path) -> std::io::Result<File> {
+    let mut options = OpenOptions::new();
+    options.read(true).append(true).create(true).mode(0o600);
+    options.open(path)
+}
+
+impl Journal {
+    /// Fails while another run has the same history and fleet.
+    pub fn open(history: &History, fleet: &str, audit: Option<&Path>) -> Result<Self> {
+        let beside = |suffix: &str| history.path().with_added_extension(suffix);
+        let path = beside(&format!("fix-{}", hex::encode(&Sha256::digest(fleet)[..4])));
+        let cannot = |error| Error::new(format!("cannot be locked: {error}")).in_file(&path);
+        let turn = append_to(&path).map_err(cannot)?;
+        turn.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => {
+                Error::new("another `confgap fix` is at work on this fleet")
+                    .hint("wait for it to end; `confgap fix --log` shows how far it is")
+            }
+            TryLockError::Error(error) => cannot(error),
+        })?;
+        Ok(Self {
+            shelf: history.shelf(fleet),
+            fleet: fleet.to_owned(),
+            audit_path: audit.map_or_else(|| beside("fix.jsonl"), Path::to_owned),
+            written: Cell::new(0),
+            _turn: turn,
+        })
+    }
+
+    pub async fn drained(&self) -> Result<Vec<Drained>> {
+        let read = |(key, value): (String, String)| {
+            let damaged = |error| Error::new(format!("{key} in the history is damaged: {error}"));
+            serde_json::from_str(&value).map_err(damaged)
+        };
+        self.shelf
+            .list(DRAINED)
+            .await?
+            .into_iter()
+            .map(read)
+            .collect()
+    }
+
+    /// With `None`, the host is back in its pool.
+    pub async fn mark_drained(&self, host: &str, drained: Option<Drained>) -> Result<()> {
+        let key = format!("{DRAINED}{host}");
+        let Some(drained) = drained else {
+            return self.shelf.delete(&key).await;
+        };
+        let value = serde_json::to_string(&drained).map_err(Error::new)?;
+        self.shelf.put(&key, &value).await
+    }
+
+    pub fn entry<'a>(
+        &'a self,
+        sweep: &'a Sweep,
+        host: Option<&'a str>,
+        action: Action,
+        detail: &'a str,
+    ) -> Entry<'a> {
+        Entry {
+            schema: SCHEMA,
+            at: Time::now(),
+            run: &sweep.id,
+            operator: &sweep.operator,
+            fleet: &self.fleet,
+            host,
+            action,
+            detail,
+        }
+    }
+
+    /// The entry is on disk, in both places, when this returns.
+    pub async fn record(&self, entry: &Entry<'_>) -> Result<()> {
+        let line = serde_json::to_string(entry).map_err(Error::new)?;
+        let number = self.written.replace(self.written.get() + 1);
+        let key = format!("{LOG}{:015}-{number:08}", entry.at.millis());
+        let audited = self.audit(&line).map_err(|error| {
+            Error::new(format!("cannot be written: {error}")).in_file(&self.audit_path)
+        });
+        audited.and(self.shelf.put(&key, &line).await)
+    }
+
+    fn audit(&self, line: &str) -> std::io::Result<()> {
+        let mut file = append_to(&self.audit_path)?;
+        let found = file.metadata()?;
+        // A full disk may have cut the last line short.
+        let mut last = [b'\n'];
+        if found.is_file() && found.len() > 0 {
+            file.read_exact_at(&mut last, found.len() - 1)?;
+        }
+        let gap = if last == [b'\n'] { "" } else { "\n" };
+        file.write_all(format!("{gap}{line}\n").as_bytes())?;
+        match found.is_file() {
+            true => file.sync_data(),
+            false => Ok(()),
+        }
+    }
+}
+
+/// Every action on the fleet as JSON, oldest first.
+pub async fn past(history: &History, fleet: &str) -> Result<Vec<String>> {
+    let entries = history.shelf(fleet).list(LOG).await?;
+    Ok(entries.into_iter().map(|(_, line)| line).collect())
+}

@@ -1,0 +1,314 @@
+//! From findings to what will be run, what is left to a person, and what forbids the rollout.
+
+use chrono::TimeDelta;
+
+use super::journal::Drained;
+use crate::model::{Facts, Finding, Kind, Remedy, Role, ServiceFacts, Time, Verdict};
+use crate::probe::dialect::Dialect;
+use crate::probe::schema::{Consent, Firewall};
+use crate::probe::{Catalog, Probe};
+use crate::settings::fix::{Pool, Serial, Size};
+
+const DEFAULT_BATCH_LIMIT: usize = 20;
+
+/// A service as one reading of its host found it.
+#[derive(Debug, Clone)]
+pub struct Sight {
+    pub finding: Finding,
+    pub facts: ServiceFacts,
+    /// How far the host's clock is ahead of ours.
+    pub clock_offset: TimeDelta,
+}
+
+impl Sight {
+    pub fn all(findings: Vec<Finding>, facts: &Facts) -> Vec<Self> {
+        let sight = |finding: Finding| {
+            let own =
+                |s: &&ServiceFacts| s.probe == finding.probe && s.instance == finding.instance;
+            Self {
+                facts: facts.services.iter().find(own).cloned().unwrap_or_default(),
+                clock_offset: TimeDelta::milliseconds(facts.clock_offset_ms),
+                finding,
+            }
+        };
+        findings.into_iter().map(sight).collect()
+    }
+
+    /// The probe and the instance.
+    pub fn key(&self) -> (String, String) {
+        (self.finding.probe.clone(), self.finding.instance.clone())
+    }
+
+    pub fn is_of(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+
+    /// Whether a load would now read what it would have read at the other sight.
+    pub fn same_files(&self, other: &Self) -> bool {
+        let digests = |sight: &Self| {
+            let files = sight.facts.files.iter();
+            let mut all: Vec<_> = files.map(|f| (f.path.clone(), f.content.clone())).collect();
+            all.sort_by(|a, b| a.0.cmp(&b.0));
+            all
+        };
+        digests(self) == digests(other)
+    }
+
+    /// Whether something that the service's own parser reads has changed.
+    fn config_changed(&self) -> bool {
+        let of_unit = |role| matches!(role, Role::Unit | Role::Environment);
+        self.finding.changes.iter().any(|change| {
+            let (mut files, mut folders) = (self.facts.files.iter(), self.facts.folders.iter());
+            !files.any(|file| of_unit(file.role) && file.path == change.path)
+                && !folders.any(|dir| of_unit(dir.role) && change.path.starts_with(&dir.path))
+        })
+    }
+}
+
+/// What keeps a step from cutting off the way to the host.
+#[derive(Debug, Clone)]
+pub enum Guard {
+    None,
+    /// The connection is held until a new login has worked.
+    Login,
+    /// The host undoes the step by itself unless a new login works.
+    Rollback(Firewall),
+}
+
+#[derive(Debug, Clone)]
+pub struct Step {
+    pub sight: Sight,
+    pub command: String,
+    pub guard: Guard,
+    /// What the service's validator said, or that there is none.
+    pub validation: String,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Target {
+    pub host: String,
+    /// Its place in [`Plan::pools`].
+    pub pool: Option<usize>,
+    /// Empty for a host that only has to go back into its pool.
+    pub steps: Vec<Step>,
+    /// An earlier run drained it and did not put it back.
+    pub resumed: bool,
+}
+
+/// A host's service, and why nothing is done to it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Remark {
+    pub host: String,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Plan {
+    pub scanned: usize,
+    /// In the order of the rollout.
+    pub targets: Vec<Target>,
+    /// Each with its members in the whole inventory.
+    pub pools: Vec<(Pool, Vec<String>)>,
+    pub serial: Option<Serial>,
+    pub max_fail_percentage: u8,
+    /// Findings that are left to a person.
+    pub escalated: Vec<Remark>,
+    /// Findings that are not in the working set, or are waived.
+    pub passed_over: Vec<Remark>,
+    /// While there is one of these, no host is touched.
+    pub refusals: Vec<Remark>,
+    pub unchecked: Vec<Remark>,
+    /// The hosts with a stale service that bears on security.
+    pub exposed: Vec<String>,
+    /// What earlier runs left drained, in the working set or not.
+    pub drained: Vec<Drained>,
+}
+
+impl Plan {
+    /// The size of batch `number`, counted from 0.
+    pub fn batch_size(&self, number: usize) -> usize {
+        let total = self.targets.len();
+        let sizes = self.serial.as_ref().map(|serial| &serial.0);
+        let size = match sizes.and_then(|sizes| sizes.get(number).or(sizes.last())) {
+            Some(&Size::Hosts(hosts)) => hosts,
+            Some(&Size::Percent(share)) => total * share / 100,
+            None if number == 0 => 1,
+            None => (total / 4).min(DEFAULT_BATCH_LIMIT),
+        };
+        size.max(1)
+    }
+
+    /// The batches, if each of them goes well.
+    pub fn batches(&self) -> Vec<&[Target]> {
+        let (mut batches, mut rest, mut number) = (Vec::new(), &self.targets[..], 0);
+        while !rest.is_empty() {
+            let batch;
+            (batch, rest) = rest.split_at(self.batch_size(number).min(rest.len()));
+            number += usize::from(batch.iter().any(|target| !target.steps.is_empty()));
+            batches.push(batch);
+        }
+        batches
+    }
+}
+
+/// What the command line permits.
+pub struct Rules<'a> {
+    /// Every probe, selected or not, since a unit stays a database whichever probe reports it.
+    pub catalog: &'a Catalog,
+    pub named: &'a [String],
+    pub allow_restart: bool,
+    pub changed_since: Option<Time>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Decision {
+    Run(Box<Step>),
+    Escalate(String),
+    PassOver(String),
+    Refuse(String),
+}
+
+impl Rules<'_> {
+    /// A decision for each of a host's services that is stale or has failed.
+    pub fn decide<'s>(&self, sights: &'s [Sight]) -> Vec<(&'s Finding, Decision)> {
+        let found = |s: &&Sight| s.finding.verdict == Verdict::Stale || s.finding.failed;
+        let mut all: Vec<_> = (sights.iter().filter(found))
+            .map(|sight| (&sight.finding, self.one(sight)))
+            .collect();
+        // A restart loads whatever else is pending for the unit.
+        let held: Vec<&Finding> = (all.iter())
+            .filter(|(f, d)| f.kind == Kind::Config && !matches!(d, Decision::Run(_)))
+            .map(|(finding, _)| *finding)
+            .collect();
+        for (finding, decision) in &mut all {
+            let shared = |other: &&&Finding| other.unit.is_some() && other.unit == finding.unit;
+            if let (Decision::Run(_), Some(other)) = (&*decision, held.iter().find(shared)) {
+                let why = format!("that would also load what is pending for {}", other.label());
+                *decision = Decision::Escalate(why);
+            }
+        }
+        all
+    }
+
+    fn one(&self, sight: &Sight) -> Decision {
+        let finding = &sight.finding;
+        if let Some(waiver) = &finding.waiver {
+            return Decision::PassOver(format!("waived by {}", waiver.owner));
+        }
+        let window = finding.window.iter().map(|window| window.start);
+        let last = finding.changes.iter().map(|c| c.at).chain(window).max();
+        if self
+            .changed_since
+            .is_some_and(|since| last < Some(since + sight.clock_offset))
+        {
+            return Decision::PassOver("not changed since --changed-since".into());
+        }
+        if finding.kind == Kind::Library && !self.named.contains(&finding.probe) {
+            let probe = &finding.probe;
+            return Decision::PassOver(format!(
+                "replaced code is touched only with --probe {probe}"
+            ));
+        }
+        let by_hand = |why: &str| match &finding.command {
+            Some(command) => Decision::Escalate(format!("{why}; by hand: {command}")),
+            None => Decision::Escalate(why.to_owned()),
+        };
+        if finding.failed {
+            return by_hand("its unit has failed");
+        }
+        let probes = self.probes_of(finding);
+        if let Some(why) = self.lacks_consent(finding, &probes) {
+            return by_hand(&why);
+        }
+        let dump = sight.facts.dump.as_ref();
+        if let Some(dump) = dump.filter(|dump| dump.accepted == Some(false)) {
+            return Decision::Refuse(format!("`{}` rejects it: {}", dump.command, dump.detail));
+        }
+        let command = match (finding.remedy, &finding.command) {
+            (Remedy::FixConfig, _) => {
+                let why = "the config on disk would not load; `confgap scan --explain` says why";
+                return Decision::Refuse(why.into());
+            }
+            (Remedy::Restart, Some(_)) if !self.allow_restart => {
+                return by_hand("it needs a restart, which --allow-restart permits");
+            }
+            (Remedy::Reload | Remedy::Restart, Some(command)) => command.clone(),
+            (Remedy::Reload | Remedy::Restart, None) => {
+                return by_hand(&format!("no command to {} it is known", finding.remedy));
+            }
+            (Remedy::Manual | Remedy::None, _) => return by_hand("no reload or restart mends it"),
+        };
+        if let Some(gap) = finding.gaps.first() {
+            return by_hand(&format!(
+                "not all that it would load is known: {}",
+                gap.reason
+            ));
+        }
+        let validation = match dump {
+            None => "its probe has no `dump` command".to_owned(),
+            Some(dump) if dump.accepted.is_some() => format!("`{}` accepts it", dump.command),
+            Some(dump) => {
+                let text = format!("`{}` was not run: {}", dump.command, dump.detail);
+                if sight.config_changed() {
+                    return Decision::Refuse(text);
+                }
+                text
+            }
+        };
+        let is_sshd = |probe: &&Probe| matches!(probe.dialect, Dialect::Sshd);
+        let guard = match probes.iter().find_map(|probe| probe.apply.firewall.clone()) {
+            Some(firewall) => Guard::Rollback(firewall),
+            None if probes.iter().any(is_sshd) => Guard::Login,
+            None => Guard::None,
+        };
+        Decision::Run(Box::new(Step {
+            sight: sight.clone(),
+            command,
+            guard,
+            validation,
+        }))
+    }
+
+    /// The finding's own probe, and for a general one those that know its unit.
+    fn probes_of(&self, finding: &Finding) -> Vec<&Probe> {
+        let own = self.catalog.get(&finding.probe);
+        let general = finding.kind == Kind::Library || own.is_some_and(|f| f.probe.every_unit);
+        let unit = finding.unit.as_deref().filter(|_| general);
+        let knows = |probe: &&Probe| {
+            probe.name == finding.probe || unit.is_some_and(|unit| probe.unit.matches(unit))
+        };
+        self.catalog.probes().filter(knows).collect()
+    }
+
+    fn lacks_consent(&self, finding: &Finding, probes: &[&Probe]) -> Option<String> {
+        let only_named = |what: &str, name: &String| {
+            let why = format!("{what} is touched only when named, with --probe {name}");
+            (!self.named.contains(name)).then_some(why)
+        };
+        match finding.kind {
+            Kind::Config | Kind::Library => {}
+            Kind::Runtime => {
+                return Some("only a person knows whether to save or undo a live change".into());
+            }
+            Kind::Expectation | Kind::Baseline => {
+                return Some("the config on disk has to change".into());
+            }
+        }
+        probes.iter().find_map(|probe| {
+            let (apply, name) = (&probe.apply, &probe.name);
+            let default = match (apply.stateful || apply.firewall.is_some(), probe.kernel) {
+                (true, _) => Consent::WhenNamed,
+                (false, true) => Consent::Never,
+                (false, false) => Consent::Always,
+            };
+            match apply.fix.unwrap_or(default) {
+                Consent::Never => Some(format!("confgap cannot apply {name} safely")),
+                Consent::WhenNamed if apply.stateful => only_named("a stateful service", name),
+                Consent::WhenNamed => only_named(name, name),
+                // Unless that probe ran too, nothing has validated the unit's config.
+                Consent::Always if !self.named.is_empty() => only_named(name, name),
+                Consent::Always => None,
+            }
+        })
+    }
+}

@@ -1,0 +1,302 @@
+//! What `confgap fix` prints: the plan, each action, and the result.
+
+use anstyle::Style;
+use indexmap::IndexMap;
+
+use super::page::{BOLD, PLAIN, RED, YELLOW};
+use super::phrases::{self, count};
+use crate::collect::redact::Redactor;
+use crate::model::DigestKey;
+use crate::remedy::hooks::Hook;
+use crate::remedy::journal::{Action, Entry};
+use crate::remedy::plan::{Guard, Plan, Remark, Step};
+use crate::remedy::rollout::{Outcome, Summary};
+use crate::settings::fix::{Call, Pool};
+use crate::text::{printable, shell_word};
+
+/// Lines are never wrapped or cut, since they hold commands and every host's name.
+#[derive(Default)]
+struct Text(String);
+
+impl Text {
+    fn line(&mut self, indent: usize, style: Style, text: &str) {
+        self.0 += &format!("{:indent$}{style}{}{style:#}\n", "", printable(text));
+    }
+
+    fn heading(&mut self, style: Style, text: &str) {
+        self.0.push('\n');
+        self.line(0, style, text);
+    }
+
+    /// Hosts with the same remark share a line.
+    fn remarks(&mut self, style: Style, heading: &str, remarks: &[Remark]) {
+        let mut hosts: IndexMap<&str, Vec<&str>> = IndexMap::new();
+        for remark in remarks {
+            hosts.entry(&remark.text).or_default().push(&remark.host);
+        }
+        if !hosts.is_empty() {
+            self.heading(style, heading);
+        }
+        for (text, hosts) in hosts {
+            self.line(2, PLAIN, &format!("{}: {text}", hosts.join(", ")));
+        }
+    }
+}
+
+/// `history` holds the flags with which another command finds the same history and fleet.
+pub fn plan(plan: &Plan, history: &str) -> String {
+    let mut text = Text::default();
+    let (scanned, targets) = (count(plan.scanned, "host"), plan.targets.len());
+    text.line(0, BOLD, &format!("Scanned {scanned}: {targets} to fix."));
+    let mut alike: IndexMap<(String, Vec<String>), Vec<&str>> = IndexMap::new();
+    for target in &plan.targets {
+        for step in &target.steps {
+            let key = (step.sight.finding.label(), describe(step));
+            alike.entry(key).or_default().push(&target.host);
+        }
+    }
+    for ((label, lines), hosts) in alike {
+        text.heading(BOLD, &format!("{label} on {}", hosts.join(", ")));
+        lines.iter().for_each(|line| text.line(2, PLAIN, line));
+    }
+    pools(&mut text, plan);
+    if targets > 0 {
+        let limit = match plan.max_fail_percentage {
+            0 => "any failure stops the rollout".to_owned(),
+            share => format!("the rollout stops if over {share}% of one fails"),
+        };
+        text.heading(BOLD, &format!("Batches ({limit})"));
+        for (number, batch) in (1..).zip(plan.batches()) {
+            let names: Vec<&str> = batch.iter().map(|target| &*target.host).collect();
+            text.line(2, PLAIN, &format!("{number}. {}", names.join(", ")));
+        }
+    }
+    if !plan.drained.is_empty() {
+        text.heading(YELLOW, "Still drained by an earlier run");
+    }
+    for drained in &plan.drained {
+        let fate = match plan.targets.iter().any(|t| t.host == drained.host) {
+            true => "it goes back once it is in sync and healthy",
+            false => "this run leaves it so",
+        };
+        let (host, pool, who) = (&drained.host, &drained.pool, &drained.operator);
+        let when = drained.at.readable();
+        text.line(
+            2,
+            PLAIN,
+            &format!("{host}: out of {pool} since {when} ({who}); {fate}"),
+        );
+    }
+    text.remarks(PLAIN, "Passed over", &plan.passed_over);
+    text.remarks(YELLOW, "Left to you", &plan.escalated);
+    text.remarks(YELLOW, "Could not be checked", &plan.unchecked);
+    if !plan.exposed.is_empty() {
+        text.heading(
+            YELLOW,
+            "A change that bears on security was not in force. To report it:",
+        );
+        let limit = shell_word(&plan.exposed.join(","));
+        let command =
+            format!("confgap report --security --min-duration 0 --limit {limit}{history}");
+        text.line(2, PLAIN, &command);
+    }
+    text.remarks(RED, "Refused", &plan.refusals);
+    if !plan.refusals.is_empty() {
+        let advice = "No host was changed. Mend these, or leave them out with --limit or --probe.";
+        text.heading(BOLD, advice);
+    }
+    text.0
+}
+
+fn describe(step: &Step) -> Vec<String> {
+    let finding = &step.sight.finding;
+    let mut lines = vec![
+        format!("run:       {}", step.command),
+        format!("validated: {}", step.validation),
+    ];
+    let guard = match step.guard {
+        Guard::None => None,
+        Guard::Login => Some("the connection is held until a new login works"),
+        Guard::Rollback(_) => Some("the host puts the old rules back unless a new login works"),
+    };
+    lines.extend(guard.map(|guard| format!("guard:     {guard}")));
+    for change in &finding.changes {
+        let what = phrases::change(change.kind, &change.path, change.ctime_only);
+        let digest = change
+            .digest
+            .iter()
+            .flat_map(|digest| digest.chars().take(8));
+        lines.push(match digest.collect::<String>().as_str() {
+            "" => format!("activates: {what}"),
+            digest => format!("activates: {what} (content {digest})"),
+        });
+        let diff = change.diff.iter().flat_map(|diff| diff.lines());
+        lines.extend(diff.map(|line| format!("  {line}")));
+    }
+    if !finding.changes.is_empty() && finding.changes.iter().all(|c| c.diff.is_none()) {
+        lines.push("  (no diff: the history does not hold the text that was loaded)".into());
+    }
+    lines.extend(
+        finding
+            .differences
+            .iter()
+            .map(|d| format!("activates: {d}")),
+    );
+    lines
+}
+
+fn pools(text: &mut Text, plan: &Plan) {
+    let members = |pool: Option<usize>| {
+        let targets = plan.targets.iter().filter(|target| target.pool == pool);
+        Vec::from_iter(targets.map(|target| &*target.host)).join(", ")
+    };
+    for (at, (pool, all)) in plan.pools.iter().enumerate() {
+        let (name, hosts) = (&pool.name, members(Some(at)));
+        if all.is_empty() && !plan.targets.is_empty() {
+            text.heading(
+                YELLOW,
+                &format!("Pool {name}: `{}` matches no host.", pool.hosts),
+            );
+        } else if !hosts.is_empty() {
+            let size = count(all.len(), "member");
+            text.heading(BOLD, &format!("Pool {name} ({size}), for {hosts}"));
+            hooks(text, pool);
+        }
+    }
+    let hosts = members(None);
+    if !hosts.is_empty() {
+        text.heading(
+            YELLOW,
+            &format!("In no pool, so no draining and no health check: {hosts}"),
+        );
+    }
+}
+
+fn hooks(text: &mut Text, pool: &Pool) {
+    let redactor = Redactor::new(DigestKey::random());
+    for &hook in Hook::ALL {
+        let name = format!("{hook}:");
+        for call in hook.of(pool) {
+            let call = match call {
+                Call::Http(http) => format!("{} {}", http.method, redactor.message(&http.url)),
+                Call::Command { run, delegate_to } => {
+                    let place = delegate_to.as_deref().unwrap_or("the host");
+                    format!("on {place}: {}", redactor.message(run.trim()))
+                }
+            };
+            text.line(2, PLAIN, &format!("{name:8} {call}"));
+        }
+        let lack = match hook {
+            _ if !hook.of(pool).is_empty() => continue,
+            Hook::Health => "there is no health check",
+            Hook::Drain => "hosts are not drained",
+            Hook::Serving if !pool.drain.is_empty() => {
+                "there is no check, so every member is taken to be in the pool"
+            }
+            Hook::Serving | Hook::Enable => continue,
+        };
+        text.line(2, YELLOW, &format!("{name:8} {lack}"));
+    }
+}
+
+/// One line of progress, for the actions that the plan and the result do not already tell.
+pub fn action(entry: &Entry<'_>) -> Option<String> {
+    let style = match entry.action {
+        Action::Start | Action::End => return None,
+        Action::Batch => BOLD,
+        Action::Failed => RED,
+        Action::Skipped => YELLOW,
+        _ => PLAIN,
+    };
+    let line = match (entry.host, entry.detail) {
+        (Some(host), "") => format!("  {host}: {}", entry.action),
+        (Some(host), detail) => format!("  {host}: {}: {detail}", entry.action),
+        (None, detail) => format!("{}: {detail}", entry.action),
+    };
+    Some(format!("{style}{}{style:#}", printable(&line)))
+}
+
+pub fn result(plan: &Plan, summary: &Summary, audit_log: &std::path::Path) -> String {
+    let mut text = Text::default();
+    let with = |wanted: Outcome| {
+        let hosts = summary
+            .hosts
+            .iter()
+            .filter(|(_, outcome)| *outcome == wanted);
+        Vec::from_iter(hosts.map(|(host, _)| &**host))
+    };
+    let fixed = with(Outcome::Fixed);
+    let total = count(summary.hosts.len(), "host");
+    match &summary.stopped {
+        Some(why) => text.heading(
+            RED,
+            &format!("Stopped, because {why}. Fixed {} of {total}.", fixed.len()),
+        ),
+        None => text.heading(BOLD, &format!("Fixed {} of {total}.", fixed.len())),
+    }
+    for (name, hosts) in [
+        ("fixed", fixed.clone()),
+        ("needed no reload", with(Outcome::InSync)),
+        ("not started", with(Outcome::NotStarted)),
+    ] {
+        if !hosts.is_empty() {
+            text.line(2, PLAIN, &format!("{name}: {}", hosts.join(", ")));
+        }
+    }
+    for (host, outcome) in &summary.hosts {
+        match outcome {
+            Outcome::Skipped(why) => text.line(2, YELLOW, &format!("skipped: {host}: {why}")),
+            Outcome::Failed(why) => text.line(2, RED, &format!("failed: {host}: {why}")),
+            _ => {}
+        }
+    }
+    if !plan.escalated.is_empty() {
+        let left = count(plan.escalated.len(), "finding");
+        text.line(
+            2,
+            YELLOW,
+            &format!("left to you: {left}, listed in the plan"),
+        );
+    }
+    if summary.drained.is_empty() {
+        text.line(0, PLAIN, "No host is left drained.");
+    } else {
+        text.line(
+            0,
+            RED,
+            &format!("Still drained: {}", summary.drained.join(", ")),
+        );
+        text.line(
+            2,
+            PLAIN,
+            "The next run of fix puts each back once it is in sync and healthy.",
+        );
+    }
+    text.line(0, PLAIN, &format!("Audit log: {}", audit_log.display()));
+    if let Some(first) = fixed.first() {
+        let (all, first) = (shell_word(&fixed.join(",")), shell_word(first));
+        text.heading(BOLD, "Two checks are left:");
+        text.line(
+            2,
+            PLAIN,
+            "1. Run the play again. It should end with changed=0 and failed=0.",
+        );
+        text.line(
+            5,
+            PLAIN,
+            &format!("ansible-playbook PLAYBOOK --limit {all}"),
+        );
+        text.line(
+            2,
+            PLAIN,
+            "2. Make a small change to the config on one host. The handler should run.",
+        );
+        let scan = format!("confgap scan --limit {first}");
+        text.line(
+            5,
+            PLAIN,
+            &format!("ansible-playbook PLAYBOOK --limit {first} && {scan}"),
+        );
+    }
+    text.0
+}

@@ -1,0 +1,59 @@
+//! `confgap fix` without hosts. What it does to real ones is in `lab/fix*.rs` and `lab/runbook.rs`.
+
+mod lockout;
+mod plan;
+mod rollout;
+
+use std::fs;
+use std::path::Path;
+
+use crate::settings::{confgap, run};
+
+#[test]
+fn bad_usage_and_bad_settings_are_refused_before_any_connection() {
+    let home = tempfile::tempdir().unwrap();
+    let pool = |body: &str| format!("fix:\n  pools:\n    web:\n      {body}\n");
+    for (settings, flags, message) in [
+        (String::new(), "--no-history", "needs a history"),
+        (String::new(), "--serial=0", "sizes above 0"),
+        (String::new(), "--serial=1,120%", "up to 100%"),
+        (String::new(), "--max-fail-percentage=101", "from 0 to 100"),
+        (
+            String::new(),
+            "--changed-since=soon",
+            "--changed-since soon",
+        ),
+        (
+            "fix: {serial: [1, half]}".into(),
+            "-y",
+            "`serial` is not valid",
+        ),
+        ("fix: {login_timeout: 0}".into(), "-y", "under 1s"),
+        (pool("drain: {run: x}"), "-y", ":4: `drain` needs `enable`"),
+        (pool("health: {}"), "-y", "needs `run` or `url`"),
+        (pool("health: {url: x, run: y}"), "-y", "`run` is not known"),
+        (pool("health: {url: x, method: FETCH}"), "-y", "one of GET"),
+        (pool("helth: {run: x}"), "-y", "did you mean `health`?"),
+    ] {
+        let mut command = confgap(home.path());
+        fs::write(home.path().join("work/confgap.yml"), &settings).unwrap();
+        let (code, _, said) = run(command.args(["fix", "-i", "no-such-inventory", flags]));
+        assert_eq!(code, 1, "{settings} {flags}");
+        assert!(said.contains(message), "{settings} {flags}: {said}");
+    }
+}
+
+#[test]
+fn only_the_fix_command_can_reach_the_code_that_changes_hosts() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let files = glob::glob(&format!("{}/**/*.rs", source.display())).unwrap();
+    let users: Vec<String> = (files.map(Result::unwrap))
+        .filter(|file| !file.starts_with(source.join("remedy")))
+        .filter(|file| {
+            let text = fs::read_to_string(file).unwrap();
+            text.contains("crate::remedy") || text.contains("app::fix")
+        })
+        .map(|file| file.strip_prefix(&source).unwrap().display().to_string())
+        .collect();
+    assert_eq!(users, ["app/fix.rs", "cli/fix.rs", "report/fix.rs"]);
+}
