@@ -5,10 +5,14 @@
 #![allow(dead_code, reason = "each test uses its own part of the harness")]
 
 mod connection;
+mod fix;
+mod fix_guards;
+mod fix_pool;
 mod fresh;
 mod harm;
 mod harm_imposters;
 mod hosts;
+mod runbook;
 mod triage;
 mod window;
 
