@@ -64,3 +64,7 @@ live:
 
 security:
   high: ["zone.*", "policy.*", "service.*", "ipset.*", direct, DefaultZone]
+
+# Its rules in force cannot be saved and put back, so a reload could not be undone.
+apply:
+  fix: never
