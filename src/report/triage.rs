@@ -182,6 +182,7 @@ fn detail(host: &HostTriage, scan: &HostReport) -> String {
         .filter_map(|service| match service.verdict {
             _ if service.failed => Some(format!("{} has failed", service.label())),
             Verdict::Stale => Some(format!("{}: {}", service.label(), service.remedy)),
+            Verdict::NotRunning if scan.status == Status::Stale => None,
             Verdict::Unknown | Verdict::NotRunning => {
                 Some(format!("{}: {}", service.label(), service.verdict))
             }

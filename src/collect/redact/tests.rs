@@ -19,6 +19,9 @@ fn no_format_lets_a_secret_through() {
     let cases = [
         ("redis", "requirepass hunter2"),
         ("redis", "# requirepass hunter2"),
+        ("nginx", "proxy_set_header X-Api hunter2;"),
+        ("haproxy", "  http-request set-header X-Api hunter2"),
+        ("apache", "RequestHeader set X-Api hunter2"),
         ("redis", "requirepass no;hunter2"),
         ("redis", "requirepass \"on #hunter2\""),
         ("redis", "primaryauth hunter2"),
