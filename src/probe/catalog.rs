@@ -199,7 +199,11 @@ impl Catalog {
                     }
             };
             let at_start = probe.startup_files.iter().any(covers);
-            let mut loaded = probe.files.iter().chain(probe.installed.iter());
+            // A service's folder also holds scripts, notes and other tools' files.
+            let strays = ["Makefile", ".sh", ".py", ".md", ".json"];
+            let is_stray = strays.iter().any(|end| path.ends_with(end));
+            let folders = probe.installed.iter().filter(|_| !is_stray);
+            let mut loaded = probe.files.iter().chain(folders);
             (at_start || loaded.any(covers)).then(|| Claim {
                 probe: probe.name.clone(),
                 units: probe.unit.to_vec(),

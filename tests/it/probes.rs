@@ -110,3 +110,13 @@ fn the_published_schema_is_current() {
         "run: confgap probes schema > schemas/probe.schema.json"
     );
 }
+
+#[test]
+fn a_probe_claims_its_config_and_not_the_scripts_beside_it() {
+    let catalog = Catalog::load(&[]).unwrap();
+    assert_eq!(
+        catalog.claim("/etc/postfix/main.cf").unwrap().probe,
+        "postfix"
+    );
+    assert_eq!(catalog.claim("/etc/postfix/Makefile"), None);
+}
