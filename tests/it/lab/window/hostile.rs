@@ -174,7 +174,7 @@ fn a_hostile_config_leaks_and_executes_nothing() {
 
     // The text did get there, so its secrets had their chance.
     for (name, wanted) in [
-        ("edited explain", "X-Api-Key"),
+        ("edited explain", "proxy_set_header <redacted:"),
         ("edited explain", "\\u{1b}]0;owned"),
         ("edited explain", "app.service"),
         ("edited explain", "VersionAddendum"),
