@@ -18,6 +18,11 @@ impl Case<'_> {
             return;
         };
         let started = loads.started + SLACK;
+        // A handler can follow the start within the slack, and only the journal has their order.
+        let logged_start = (self.own.events.iter())
+            .rfind(|event| event.kind == EventKind::Started)
+            .map(|event| event.at)
+            .filter(|at| (*at - loads.started).abs() <= SLACK);
         let mut all = suspects::after(self.own, |_| self.facts.system.booted_at);
         all.retain(|suspect| suspect.role == Role::Unit);
         let removed_since = unit.stopped_at.is_none()
@@ -26,7 +31,7 @@ impl Case<'_> {
                 .any(|s| s.at > started && s.kind == ChangeKind::Removed);
         for suspect in all.iter().filter(|s| !s.doubtful && s.at <= started) {
             let next_reload = loads.daemon_reloads().find(|at| *at + SLACK >= suspect.at);
-            if next_reload.is_some_and(|at| at <= started) {
+            if next_reload.is_some_and(|at| at < logged_start.unwrap_or(started)) {
                 continue;
             }
             // Only the last of several changes is sure to be what systemd complains of.

@@ -112,6 +112,13 @@ fn recordings_get_the_verdicts_that_their_scenarios_proved() {
             "confirmed",
             "restart",
         ),
+        (
+            "systemd-unit-reload-just-after-restart",
+            2,
+            "stale",
+            "confirmed",
+            "restart",
+        ),
         ("hosts-unreadable", 3, "unknown", "inferred", "none"),
     ] {
         let (code, host) = replay(home.path(), &recorded(name), &[]);
