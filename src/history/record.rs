@@ -67,14 +67,7 @@ pub(super) struct Details {
 
 impl Details {
     pub fn of(finding: &Finding) -> Self {
-        let changes = finding.changes.iter().map(|change| WindowChange {
-            path: change.path.as_str().into(),
-            kind: change.kind,
-            at: change.at,
-            ctime_only: change.ctime_only,
-            digest: change.digest.as_deref().map(Arc::from),
-            diff: change.diff.as_deref().map(Arc::from),
-        });
+        let changes = finding.changes.iter().map(WindowChange::from);
         Self {
             kind: finding.kind,
             confidence: finding.confidence,

@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ChangeKind, Confidence, Difference, Evidence, Exposure, FailOn, Kind, Remedy, Severity, Status,
-    Sweep, Time, Waiver, Waivers, Window, words,
+    Change, ChangeKind, Confidence, Difference, Evidence, Exposure, FailOn, Kind, Remedy, Severity,
+    Status, Sweep, Time, Waiver, Waivers, Window, words,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -143,6 +143,19 @@ pub struct WindowChange {
     pub digest: Option<Arc<str>>,
     /// A unified diff of the redacted text, loaded against on disk.
     pub diff: Option<Arc<str>>,
+}
+
+impl From<&Change> for WindowChange {
+    fn from(change: &Change) -> Self {
+        Self {
+            path: change.path.as_str().into(),
+            kind: change.kind,
+            at: change.at,
+            ctime_only: change.ctime_only,
+            digest: change.digest.as_deref().map(Arc::from),
+            diff: change.diff.as_deref().map(Arc::from),
+        }
+    }
 }
 
 /// The windows that one change opened, on one host or many.

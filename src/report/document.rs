@@ -206,14 +206,7 @@ impl<'a> Document<'a> {
 
     /// A finding that has no window to carry it.
     fn found(&self, about: Entry<'a>, finding: &'a Finding, report: &HostReport) -> Entry<'a> {
-        let changes = finding.changes.iter().map(|change| WindowChange {
-            path: change.path.as_str().into(),
-            kind: change.kind,
-            at: change.at,
-            ctime_only: change.ctime_only,
-            digest: change.digest.as_deref().map(Into::into),
-            diff: change.diff.as_deref().map(Into::into),
-        });
+        let changes = finding.changes.iter().map(WindowChange::from);
         Entry {
             effect: self.gate.of_finding(finding, report.scanned_at).map(effect),
             severity: finding.severity,
