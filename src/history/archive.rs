@@ -10,7 +10,7 @@ use super::database::Database;
 use super::record::Query;
 use super::sql::Sql;
 use super::upkeep::{self, Pruned, Pruning};
-use super::{of_history, sweeps};
+use super::{export, of_history, sweeps};
 use crate::error::Result;
 use crate::model::{Record, RecordSource, Sweep, Time};
 
@@ -110,7 +110,7 @@ impl Archive {
         &self,
         mut out: W,
     ) -> Result<(W, std::io::Result<()>)> {
-        let export = move |db: &_| upkeep::export(db, &mut out).map(|written| (out, written));
+        let export = move |db: &_| export::export(db, &mut out).map(|written| (out, written));
         self.0.read(export).await
     }
 }

@@ -4,11 +4,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use chrono::TimeDelta;
-use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::database::Fallible;
-use super::sql::{Sql, text_at};
+use super::sql::{Connection, Sql, text_at};
 use super::texts::{self, Parsed};
 use crate::model::{Blindness, HostReport, Status, Sweep, Time, Verdict};
 

@@ -1,10 +1,9 @@
 //! Who closed a window with `confgap fix`.
 
-use rusqlite::Connection;
 use serde_json::Value;
 
 use super::database::Fallible;
-use super::sql::Sql;
+use super::sql::{Connection, Sql};
 use crate::model::Evidence;
 
 /// It is kept in the window's last sight, so a scan that sees the window still open takes it back.

@@ -73,9 +73,10 @@ impl History {
     /// Records a host, whether or not it answered. `memory` is what the judge handed back.
     pub async fn store(&self, report: &HostReport, memory: Option<&HostMemory>) -> Result<()> {
         let underway = self.underway()?;
+        let (fleet, host) = (underway.fleet.clone(), &*report.host);
         let (report, memory) = (report.clone(), memory.cloned());
         let store = move |db: &_| hosts::store(db, &underway, &report, memory);
-        self.database.write(store).await
+        self.database.write_hosts(&fleet, &[host], store).await
     }
 
     /// Ends the sweep. `inventory` names every host before any `--limit`: the fleet's other hosts

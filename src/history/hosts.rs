@@ -3,10 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use chrono::TimeDelta;
-use rusqlite::Connection;
 
 use super::database::Fallible;
-use super::sql::Sql;
+use super::sql::{Connection, Sql};
 use super::sweeps::{self, FleetRow, Underway};
 use super::{coverage, fleet, join, memory, windows};
 use crate::model::{Ending, HostMemory, HostReport, Sweep, Time};
@@ -154,7 +153,10 @@ pub fn take_stock(
         match absent.remove(name.as_str()) {
             Some(&(_, id, _, Some(_), _)) => reinstate(db, id, sweep)?,
             Some(_) => {}
-            None => _ = add(db, fleet.id, name, sweep.started_at)?,
+            None => db.run(
+                "INSERT INTO hosts (fleet, name, added_at) VALUES (?1, ?2, ?3)",
+                (fleet.id, name, sweep.started_at),
+            )?,
         }
     }
     if inventory.is_empty() || sweep.replayed || !fleet::is_whole_inventory(&sweep.inventory) {

@@ -6,12 +6,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use rusqlite::Connection;
-
 use super::database::Fallible;
 use super::hosts::is_overtaken;
 use super::memory;
-use super::sql::Sql;
+use super::sql::{Connection, Sql};
 use super::windows::{self, OpenWindow};
 use crate::model::{Ending, Finding, HostMemory, HostReport, Kind, Sweep, Time, Verdict, Window};
 

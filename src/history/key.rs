@@ -4,7 +4,7 @@
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use super::database::beside;
+use super::sqlite::beside;
 use crate::error::{Error, Result};
 use crate::model::DigestKey;
 use crate::text;

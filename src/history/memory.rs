@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use rusqlite::Connection;
-
 use super::database::Fallible;
-use super::sql::Sql;
+use super::sql::{Connection, Sql};
 use super::texts;
 use crate::model::{HostMemory, ServiceMemory, Snapshot};
 

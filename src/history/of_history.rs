@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use rusqlite::{Connection, Row};
-
 use super::coverage::{MAX_PAUSE, Runs};
 use super::database::Fallible;
 use super::record::{Builder, Details, Owner, Query, require_service};
-use super::sql::{Sql, text_at};
+use super::sql::{Connection, Sql, text_at};
 use super::timeline::{Membership, Timeline};
+use super::values::Row;
 use super::windows::{ExposedEarlier, select_window, window_at};
 use super::{sweeps, texts};
 use crate::model::{Evidence, Exposure, Period, Record, RecordSource, Sweep, Time};
@@ -145,7 +144,7 @@ fn add_windows(
 }
 
 fn last_sight(row: &Row, closed: bool) -> Fallible<Option<(Time, Details)>> {
-    let Some((seen, finding)) = row.get::<_, Option<Time>>(11)?.zip(text_at(row, 13)?) else {
+    let Some((seen, finding)) = row.get::<Option<Time>>(11)?.zip(text_at(row, 13)?) else {
         return Ok(None);
     };
     let mut details: Details = serde_json::from_str(finding)?;

@@ -2,10 +2,9 @@
 //! its call returns.
 
 use chrono::TimeDelta;
-use rusqlite::Connection;
 
 use super::database::{Database, Fallible};
-use super::sql::Sql;
+use super::sql::{Connection, Sql};
 use super::sweeps;
 use crate::error::Result;
 use crate::model::Time;
@@ -125,8 +124,8 @@ fn apply(db: &Connection, fleet: &str, edits: &[Edit]) -> Fallible<bool> {
                 "DELETE FROM shelf WHERE fleet = ?1 AND name = ?2",
                 (fleet, key),
             )?,
-            Edit::Expect(..) => 0,
-        };
+            Edit::Expect(..) => {}
+        }
     }
     Ok(true)
 }

@@ -1,12 +1,31 @@
-//! Statements, prepared once each. All of them are SQL that PostgreSQL speaks too.
-
-use rusqlite::{Connection, Params, Row};
+//! Statements, in the SQL that both SQLite and PostgreSQL speak.
+//!
+//! Parameters are `?1`, `?2` and so on. A value is an integer, a text or null. Rows have no order
+//! without `ORDER BY`, and the two sort nulls differently.
 
 use super::database::Fallible;
+use super::values::{FromRow, Params, Row, Value};
+use crate::error::Error;
+
+/// A transaction in progress.
+pub type Connection = dyn Engine;
+
+/// What a database must do for [`Sql`].
+pub trait Engine {
+    /// May put the statement off until the next query or the commit, which then fails in its place.
+    fn execute(&self, sql: &str, params: &[Value]) -> Fallible<()>;
+
+    /// `visit` may run statements of its own.
+    fn query(
+        &self,
+        sql: &str,
+        params: &[Value],
+        visit: &mut dyn FnMut(&Row) -> Fallible<()>,
+    ) -> Fallible<()>;
+}
 
 pub trait Sql {
-    /// Returns the number of rows changed.
-    fn run(&self, sql: &str, params: impl Params) -> Fallible<usize>;
+    fn run(&self, sql: &str, params: impl Params) -> Fallible<()>;
 
     fn each(
         &self,
@@ -16,38 +35,29 @@ pub trait Sql {
     ) -> Fallible<()>;
 
     /// Every row, as a tuple.
-    fn all<T>(&self, sql: &str, params: impl Params) -> Fallible<Vec<T>>
-    where
-        T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>,
-    {
+    fn all<T: FromRow>(&self, sql: &str, params: impl Params) -> Fallible<Vec<T>> {
         let mut found = Vec::new();
         self.each(sql, params, |row| {
-            found.push(row.try_into()?);
+            found.push(T::from_row(row)?);
             Ok(())
         })?;
         Ok(found)
     }
 
-    fn first<T>(&self, sql: &str, params: impl Params) -> Fallible<Option<T>>
-    where
-        T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>,
-    {
+    fn first<T: FromRow>(&self, sql: &str, params: impl Params) -> Fallible<Option<T>> {
         Ok(self.all(sql, params)?.into_iter().next())
     }
 
     /// For a statement that always gives a row.
-    fn one<T>(&self, sql: &str, params: impl Params) -> Fallible<T>
-    where
-        T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>,
-    {
-        let row = self.first(sql, params)?;
-        Ok(row.ok_or(rusqlite::Error::QueryReturnedNoRows)?)
+    fn one<T: FromRow>(&self, sql: &str, params: impl Params) -> Fallible<T> {
+        let missing = || Error::new("the history is damaged: a row is missing");
+        Ok(self.first(sql, params)?.ok_or_else(missing)?)
     }
 }
 
 impl Sql for Connection {
-    fn run(&self, sql: &str, params: impl Params) -> Fallible<usize> {
-        Ok(self.prepare_cached(sql)?.execute(params)?)
+    fn run(&self, sql: &str, params: impl Params) -> Fallible<()> {
+        self.execute(sql, &params.values())
     }
 
     fn each(
@@ -56,17 +66,15 @@ impl Sql for Connection {
         params: impl Params,
         mut visit: impl FnMut(&Row) -> Fallible<()>,
     ) -> Fallible<()> {
-        let mut statement = self.prepare_cached(sql)?;
-        let mut rows = statement.query(params)?;
-        while let Some(row) = rows.next()? {
-            visit(row)?;
-        }
-        Ok(())
+        self.query(sql, &params.values(), &mut visit)
     }
 }
 
 /// A column's text, without a copy.
 pub fn text_at<'a>(row: &'a Row, column: usize) -> Fallible<Option<&'a str>> {
-    let text = row.get_ref(column)?.as_str_or_null();
-    Ok(text.map_err(rusqlite::Error::from)?)
+    match row.value(column)? {
+        Value::Null => Ok(None),
+        Value::Text(text) => Ok(Some(text)),
+        Value::Integer(_) => Err(row.misfit(column)),
+    }
 }

@@ -1,9 +1,7 @@
 //! Fleets, and who scanned them when.
 
-use rusqlite::Connection;
-
 use super::database::Fallible;
-use super::sql::Sql;
+use super::sql::{Connection, Sql};
 use super::texts::{self, Parsed};
 use crate::model::{Sweep, Time};
 
@@ -32,8 +30,11 @@ pub fn ensure_fleet(db: &Connection, name: &str) -> Fallible<FleetRow> {
     if let Some(fleet) = find_fleet(db, name)? {
         return Ok(fleet);
     }
+    // Another scanner may be adding it at this moment.
+    let sql = "INSERT INTO fleets (name) VALUES (?1) ON CONFLICT DO NOTHING";
+    db.run(sql, [name])?;
     let (id, pruned_before) = db.one(
-        "INSERT INTO fleets (name) VALUES (?1) RETURNING id, pruned_before",
+        "SELECT id, pruned_before FROM fleets WHERE name = ?1",
         [name],
     )?;
     Ok(FleetRow { id, pruned_before })
@@ -48,7 +49,8 @@ pub fn begin(db: &Connection, underway: &Underway) -> Fallible<FleetRow> {
     )?;
     if known.is_none() {
         db.run(
-            "INSERT INTO sweeps (fleet, id, started_at, provenance) VALUES (?1, ?2, ?3, ?4)",
+            "INSERT INTO sweeps (fleet, id, started_at, provenance) VALUES (?1, ?2, ?3, ?4)
+             ON CONFLICT DO NOTHING",
             (
                 fleet.id,
                 &sweep.id,

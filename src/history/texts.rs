@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use rusqlite::Connection;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use super::database::Fallible;
-use super::sql::Sql;
+use super::sql::{Connection, Sql};
 use crate::error::Error;
 
 /// For redacted config, whose digest is the keyed one of what it was redacted from.

@@ -1,22 +1,12 @@
-//! Pruning a history, and exporting it.
+//! Pruning a history.
 
 use std::collections::HashSet;
-use std::io::Write;
 
-use rusqlite::Connection;
-use rusqlite::types::ValueRef;
-use serde_json::{Map, Value, json};
-
-use super::database::{FORMAT, Fallible};
+use super::database::Fallible;
 use super::record::Details;
-use super::sql::{Sql, text_at};
+use super::sql::{Connection, Sql, text_at};
 use super::{memory, texts};
-use crate::model::{SCHEMA, ServiceMemory, Time};
-
-/// Each comes after those that it refers to.
-const TABLES: &[&str] = &[
-    "texts", "fleets", "sweeps", "hosts", "services", "windows", "coverage", "shelf",
-];
+use crate::model::{ServiceMemory, Time};
 
 pub struct Pruning {
     /// `None` for every fleet.
@@ -52,7 +42,7 @@ pub fn prune(db: &Connection, pruning: &Pruning) -> Fallible<Pruned> {
     for (fleet,) in fleets {
         match pruning.before {
             Some(time) => prune_fleet(db, fleet, time)?,
-            None => _ = db.run("DELETE FROM fleets WHERE id = ?1", [fleet])?,
+            None => db.run("DELETE FROM fleets WHERE id = ?1", [fleet])?,
         }
     }
     drop_unused_texts(db)?;
@@ -96,7 +86,7 @@ fn drop_unused_texts(db: &Connection) -> Fallible<()> {
     let mut used: HashSet<String> = direct.into_iter().map(|(digest,)| digest).collect();
     let sql = "SELECT at_start, at_load, memory FROM services WHERE memory IS NOT NULL";
     db.each(sql, [], |row| {
-        let mut service: ServiceMemory = serde_json::from_str(&row.get::<_, String>(2)?)?;
+        let mut service: ServiceMemory = serde_json::from_str(&row.get::<String>(2)?)?;
         for (column, snapshot) in [(0, &mut service.at_start), (1, &mut service.at_load)] {
             let digest: String = row.get(column)?;
             if used.insert(digest.clone()) {
@@ -118,33 +108,4 @@ fn drop_unused_texts(db: &Connection) -> Fallible<()> {
         db.run("DELETE FROM texts WHERE digest = ?1", [digest])?;
     }
     Ok(())
-}
-
-/// The inner result is that of writing. The last line counts the rows, so a cut-off export shows.
-pub fn export(db: &Connection, out: &mut impl Write) -> Fallible<std::io::Result<()>> {
-    let mut line = |value: Value| writeln!(out, "{value}");
-    let mut written = line(json!({"schema": SCHEMA, "history_format": FORMAT}));
-    let mut count = 0u64;
-    for table in TABLES {
-        let mut statement = db.prepare(&format!("SELECT * FROM {table} ORDER BY 1, 2"))?;
-        let names = statement.column_names().map(str::to_owned);
-        let names: Vec<String> = names.collect();
-        let mut rows = statement.query([])?;
-        while written.is_ok()
-            && let Some(row) = rows.next()?
-        {
-            let mut fields = Map::new();
-            for (column, name) in names.iter().enumerate() {
-                let value = match row.get_ref(column)? {
-                    ValueRef::Integer(number) => number.into(),
-                    _ => text_at(row, column)?.into(),
-                };
-                fields.insert(name.clone(), value);
-            }
-            written = line(json!({"table": table, "row": fields}));
-            count += 1;
-        }
-    }
-    let written = written.and_then(|()| line(json!({"rows": count})));
-    Ok(written.and_then(|()| out.flush()))
 }

@@ -1,11 +1,11 @@
 //! The rows of windows.
 
-use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::database::Fallible;
-use super::sql::{Sql, text_at};
+use super::sql::{Connection, Sql, text_at};
 use super::texts;
+use super::values::Row;
 use crate::error::Error;
 use crate::model::{Ending, Exposure, Finding, Severity, Time, Window};
 
@@ -49,7 +49,8 @@ pub struct OpenWindow {
 pub fn open_on(db: &Connection, host: i64) -> Fallible<Vec<OpenWindow>> {
     let mut found = Vec::new();
     let sql = select_window!(
-        "probe, instance, unit, last_seen FROM windows WHERE host = ?1 AND latest_end IS NULL"
+        "probe, instance, unit, last_seen FROM windows WHERE host = ?1 AND latest_end IS NULL
+         ORDER BY latest_start, id"
     );
     db.each(sql, [host], |row| {
         found.push(OpenWindow {
@@ -80,12 +81,12 @@ pub fn put(db: &Connection, host: i64, finding: &Finding, window: &Window) -> Fa
          VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
          ON CONFLICT (host, id) DO UPDATE SET earliest_start = ?7, latest_start = ?8,
              earliest_end = ?9, latest_end = ?10, ended_by = ?11, paths = ?12",
-        params![
+        (
             host,
-            window.id,
-            finding.probe,
-            finding.instance,
-            finding.unit,
+            &window.id,
+            &finding.probe,
+            &finding.instance,
+            &finding.unit,
             finding.label(),
             window.earliest_start,
             window.start,
@@ -93,7 +94,7 @@ pub fn put(db: &Connection, host: i64, finding: &Finding, window: &Window) -> Fa
             window.end,
             window.ended_by.map(Ending::as_str),
             serde_json::to_string(&window.paths)?,
-        ],
+        ),
     )?;
     Ok(())
 }
