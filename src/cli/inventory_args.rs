@@ -8,9 +8,11 @@ use crate::inventory::{Fleet, Inventory, Request, VaultOptions};
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Inventory")]
 pub struct InventoryArgs {
-    /// An inventory file, folder or script, or hosts with commas (web1,web2). May be repeated
+    /// An inventory file, folder or script, or hosts with commas (web1,web2). Or Terraform's state
+    /// or JSON, as FILE, FILE#OUTPUT, or - for standard input. May be repeated
     /// [default: as Ansible finds it]
     #[arg(short, long, alias = "inventory-file", value_name = "SOURCE")]
+    #[arg(allow_hyphen_values = true)]
     pub inventory: Vec<String>,
 
     /// Only the hosts that match an Ansible pattern, or those listed in @FILE

@@ -1,8 +1,11 @@
 //! Reads a file that may be a vault, and turns JSON, YAML or TOML into one kind of tree.
 
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Read;
-use std::path::Path;
+use std::io::{IsTerminal, Read};
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use serde_json::Value as Json;
 use toml::Spanned;
@@ -21,6 +24,24 @@ pub const MAX_BYTES: u64 = 128 << 20;
 pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>, String> {
+    match path.metadata().is_ok_and(|it| it.file_type().is_fifo()) {
+        true => read_once(Some(path), || read_anew(path)),
+        false => read_anew(path),
+    }
+}
+
+/// A pipe gives its content once, and a command may load its inventory twice.
+fn read_once(
+    pipe: Option<&Path>,
+    read: impl FnOnce() -> Result<Vec<u8>, String>,
+) -> Result<Vec<u8>, String> {
+    type Content = Result<Vec<u8>, String>;
+    static READ: Mutex<BTreeMap<Option<PathBuf>, Content>> = Mutex::new(BTreeMap::new());
+    let mut known = READ.lock().unwrap_or_else(PoisonError::into_inner);
+    (known.entry(pipe.map(Path::to_owned)).or_insert_with(read)).clone()
+}
+
+fn read_anew(path: &Path) -> Result<Vec<u8>, String> {
     let file = File::open(path).map_err(|error| format!("cannot be read: {error}"))?;
     if file.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
         return Err(too_large());
@@ -64,6 +85,17 @@ impl Document {
             bytes = vault.decrypt(envelope).map_err(|e| origin.error(e))?;
             origin.encrypted = true;
         }
+        Ok(Self { bytes, origin })
+    }
+
+    pub fn from_stdin() -> Result<Self> {
+        let origin = Origin::new("standard input");
+        if std::io::stdin().is_terminal() {
+            let hint = "pipe the state in: terraform show -json | confgap COMMAND -i -";
+            return Err(origin.error("is a terminal").hint(hint));
+        }
+        let bytes = read_once(None, || read_limited(std::io::stdin().lock()));
+        let bytes = bytes.map_err(|cause| origin.error(cause))?;
         Ok(Self { bytes, origin })
     }
 

@@ -4,6 +4,7 @@ mod ini;
 mod literal;
 mod plugin;
 mod script;
+mod terraform;
 mod tree;
 
 use std::fmt;
@@ -28,17 +29,53 @@ pub enum Source {
     Path(PathBuf),
     /// Hosts separated by commas.
     List(String),
+    /// `FILE#OUTPUT`, `-#OUTPUT` or `-`: Terraform's JSON. Without a file it is on standard input.
+    Terraform {
+        file: Option<PathBuf>,
+        output: Option<String>,
+    },
 }
+
+const STDIN: &str = "-";
 
 impl Source {
     pub fn parse(text: &str, cwd: &Path) -> Result<Self> {
         if text.is_empty() {
             return Err(Error::new("-i is empty"));
         }
-        Ok(match text.contains(',') && !Path::new(text).exists() {
-            true => Self::List(text.to_owned()),
-            false => Self::Path(paths::resolve(text, cwd)),
-        })
+        let path = paths::resolve(text, cwd);
+        if text == STDIN {
+            let (file, output) = (None, None);
+            return Ok(Self::Terraform { file, output });
+        }
+        let is_name = |name: &str| {
+            name.chars()
+                .all(|c| c.is_alphanumeric() || "_-".contains(c))
+        };
+        match text.rsplit_once('#').filter(|_| !path.exists()) {
+            Some(("", _) | (_, "")) => {
+                let error = Error::new(format!("-i {text} lacks a file or an output's name"));
+                Err(error.hint("write -i 'terraform.tfstate#OUTPUT'"))
+            }
+            Some((file, name)) if is_name(name) => Ok(Self::Terraform {
+                file: (file != STDIN).then(|| paths::resolve(file, cwd)),
+                output: Some(name.to_owned()),
+            }),
+            _ if text.contains(',') && !Path::new(text).exists() => Ok(Self::List(text.to_owned())),
+            _ => Ok(Self::Path(path)),
+        }
+    }
+
+    /// Ansible's own plugins cannot read such a source, and would quote it in their errors.
+    fn is_terraform(&self, vault: &Vault) -> bool {
+        match self {
+            Self::Path(path) if path.is_dir() => false,
+            Self::Path(path) => {
+                Document::read(path, vault).is_ok_and(|it| terraform::recognises(&it))
+            }
+            Self::List(_) => false,
+            Self::Terraform { .. } => true,
+        }
     }
 
     /// Where its `group_vars/` and `host_vars/` are.
@@ -47,6 +84,7 @@ impl Source {
             Self::Path(path) if path.is_dir() => Some(path.clone()),
             Self::Path(path) => path.parent().map(Path::to_owned),
             Self::List(_) => None,
+            Self::Terraform { file, .. } => file.as_ref()?.parent().map(Path::to_owned),
         }
     }
 }
@@ -56,6 +94,13 @@ impl fmt::Display for Source {
         match self {
             Self::Path(path) => path.display().fmt(f),
             Self::List(list) => f.write_str(list),
+            Self::Terraform { file, output } => {
+                file.as_deref()
+                    .unwrap_or(Path::new(STDIN))
+                    .display()
+                    .fmt(f)?;
+                output.iter().try_for_each(|name| write!(f, "#{name}"))
+            }
         }
     }
 }
@@ -71,20 +116,31 @@ pub fn read_all(
     for source in sources {
         files.push(match source {
             Source::Path(path) => list_files(path, settings)?,
-            Source::List(_) => Vec::new(),
+            Source::List(_) | Source::Terraform { .. } => Vec::new(),
         });
     }
     let mut graph = new_graph();
-    // A plugin may build on the sources before it, so Ansible has to read them all.
+    let mut own: Vec<_> = sources.iter().zip(&files).collect();
+    // A plugin may build on the sources before it, so Ansible has to read all that it can.
     if let Some(found) = plugin::find(files.iter().flatten(), vault) {
-        found.read(sources, request, &mut graph)?;
-    } else {
-        for (source, files) in sources.iter().zip(&files) {
-            if let Source::List(list) = source {
-                read_list(list, settings, &mut graph)?;
+        let others = own.extract_if(.., |(source, _)| !source.is_terraform(vault));
+        let others: Vec<&Source> = others.map(|(source, _)| source).collect();
+        found.read(&others, request, &mut graph)?;
+    }
+    for (source, files) in own {
+        match source {
+            Source::List(list) => read_list(list, settings, &mut graph)?,
+            Source::Terraform { file, output } => {
+                let document = match file {
+                    Some(path) => Document::read(path, vault)?,
+                    None => Document::from_stdin()?,
+                };
+                graph.file = file.as_deref().map(Into::into);
+                terraform::read(&document, output.as_deref(), &mut graph)?;
             }
-            for file in files {
-                read_file(file, settings, vault, &mut graph)?;
+            Source::Path(_) => {
+                let mut files = files.iter();
+                files.try_for_each(|file| read_file(file, settings, vault, &mut graph))?;
             }
         }
     }
@@ -104,6 +160,7 @@ fn list_files(path: &Path, settings: &Settings) -> Result<Vec<PathBuf>> {
     let patterns = patterns.collect::<Result<Vec<_>>>()?;
     let is_ignored = |name: &str| {
         name.starts_with('.')
+            || (name.contains(".tfstate.") && name.ends_with(".backup"))
             || ["group_vars", "host_vars", "vars_plugins"].contains(&name)
             || (settings.ignored_endings.iter()).any(|ending| name.ends_with(ending))
             || (patterns.iter()).any(|pattern| pattern.is_match(name).unwrap_or(false))
@@ -173,6 +230,9 @@ fn read_file(path: &Path, settings: &Settings, vault: &Vault, graph: &mut Graph)
         true => error,
         false => error.hint("a single host needs a comma after it: -i web1,"),
     })?;
+    if terraform::recognises(&document) {
+        return terraform::read(&document, None, graph);
+    }
     let extension = paths::extension(path);
     let named_yaml = settings.inventory_extensions.contains(&extension);
     let (mut yaml_error, mut ini_error) = (None, None);

@@ -47,7 +47,7 @@ pub fn find<'a>(files: impl Iterator<Item = &'a PathBuf>, vault: &Vault) -> Opti
 }
 
 impl Plugin {
-    pub fn read(&self, sources: &[Source], request: &Request, graph: &mut Graph) -> Result<()> {
+    pub fn read(&self, sources: &[&Source], request: &Request, graph: &mut Graph) -> Result<()> {
         let dirs = env::var_os("PATH").unwrap_or_default();
         let mut programs = env::split_paths(&dirs).map(|dir| dir.join(PROGRAM));
         let program = programs.find(|p| paths::is_executable(p)).ok_or_else(|| {

@@ -4,6 +4,7 @@ mod cases;
 mod fleet;
 mod secrets;
 mod sources;
+mod terraform;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

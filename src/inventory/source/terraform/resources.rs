@@ -1,0 +1,158 @@
+//! The `ansible_host` and `ansible_group` resources of the provider `ansible/ansible`.
+
+use serde_json::Value as Json;
+
+use super::items;
+use crate::error::Result;
+use crate::inventory::document::from_json;
+use crate::inventory::graph::{Graph, UNGROUPED};
+use crate::inventory::value::{Origin, Value, Var};
+
+const HOST: &str = "ansible_host";
+const GROUP: &str = "ansible_group";
+
+/// One object of a resource; `count` and `for_each` make several.
+pub struct Instance<'a> {
+    address: String,
+    resource: &'a Json,
+    attributes: &'a Json,
+    /// The names of the sensitive variables. `None` stands for all of them.
+    sensitive: Vec<Option<&'a str>>,
+}
+
+fn is_wanted(resource: &Json) -> bool {
+    resource["mode"] != "data" && (resource["type"] == HOST || resource["type"] == GROUP)
+}
+
+/// A tainted object still exists, and counts. A deposed one has been replaced, and does not.
+pub fn in_state(state: &Json) -> Vec<Instance<'_>> {
+    let mut found = Vec::new();
+    for resource in items(&state["resources"]).iter().filter(|r| is_wanted(r)) {
+        let parts = ["module", "type", "name"].map(|key| resource[key].as_str());
+        let address = parts.into_iter().flatten().collect::<Vec<_>>().join(".");
+        let objects = items(&resource["instances"]).iter();
+        for object in objects.filter(|object| object["deposed"].is_null()) {
+            let paths = items(&object["sensitive_attributes"]).iter();
+            let paths = paths.filter(|path| path[0]["value"] == "variables" || path[0].is_null());
+            found.push(Instance {
+                address: match &object["index_key"] {
+                    Json::Null => address.clone(),
+                    key => format!("{address}[{key}]"),
+                },
+                resource,
+                attributes: &object["attributes"],
+                sensitive: paths.map(|path| key_of(&path[1])).collect(),
+            });
+        }
+    }
+    found
+}
+
+/// A step of a path is an attribute's name, or a key with its type.
+fn key_of(step: &Json) -> Option<&str> {
+    step["value"].as_str().or(step["value"]["value"].as_str())
+}
+
+/// The same from `show -json`, in a module and those below it.
+pub fn in_shown(module: &Json) -> Vec<Instance<'_>> {
+    let resources = items(&module["resources"]).iter();
+    let current = resources.filter(|it| is_wanted(it) && it["deposed_key"].is_null());
+    let own = current.map(|resource| Instance {
+        address: resource["address"].as_str().unwrap_or(HOST).to_owned(),
+        resource,
+        attributes: &resource["values"],
+        sensitive: match &resource["sensitive_values"]["variables"] {
+            Json::Object(marks) => (marks.iter().filter(|(_, mark)| **mark != false))
+                .map(|(name, _)| Some(name.as_str()))
+                .collect(),
+            Json::Null | Json::Bool(false) => Vec::new(),
+            _ => vec![None],
+        },
+    });
+    let below = items(&module["child_modules"]).iter().flat_map(in_shown);
+    own.chain(below).collect()
+}
+
+impl Instance<'_> {
+    pub fn is_host(&self) -> bool {
+        self.resource["type"] == HOST
+    }
+
+    pub fn add(&self, file: &Origin, graph: &mut Graph) -> Result<()> {
+        let origin = Origin {
+            encrypted: file.encrypted,
+            ..Origin::new(&format!("{file} ({})", self.address))
+        };
+        let name = self.attributes["name"].as_str().filter(|it| !it.is_empty());
+        let name = name.ok_or_else(|| {
+            let error = origin.error("has no `name`");
+            error.hint("only the resources of the provider ansible/ansible are read")
+        })?;
+        let vars = self.vars(&origin)?.into_iter();
+        if !self.is_host() {
+            let group = graph.add_group(name);
+            for child in names(self.attributes, "children", &origin)? {
+                let child = graph.add_group(child);
+                graph.add_child(group, child, &origin);
+            }
+            return graph.set_group_vars(group, vars);
+        }
+        let groups = names(self.attributes, "groups", &origin)?;
+        add_host(name, &groups, vars, &origin, graph)
+    }
+
+    fn vars(&self, origin: &Origin) -> Result<Vec<Named>> {
+        let mut vars = variables(self.attributes, "variables", origin)?;
+        for (name, var) in &mut vars {
+            let mut marks = self.sensitive.iter();
+            var.origin.encrypted |= marks.any(|mark| mark.is_none_or(|mark| mark == &**name));
+        }
+        Ok(vars)
+    }
+}
+
+pub type Named = (std::sync::Arc<str>, Var);
+
+pub fn variable(name: &str, value: &Json, origin: &Origin) -> Named {
+    let value = Value::from_node(&from_json(value.clone()), false);
+    let origin = origin.clone();
+    (name.into(), Var { value, origin })
+}
+
+/// The variables under `key`, which may be missing. As in Terraform, null means not set.
+pub fn variables(object: &Json, key: &str, origin: &Origin) -> Result<Vec<Named>> {
+    match &object[key] {
+        Json::Null => Ok(Vec::new()),
+        Json::Object(entries) => Ok((entries.iter().filter(|(_, value)| !value.is_null()))
+            .map(|(name, value)| variable(name, value, origin))
+            .collect()),
+        _ => Err(origin.error(format!("`{key}` is not a map"))),
+    }
+}
+
+/// The names under `key`, which may be missing.
+pub fn names<'a>(object: &'a Json, key: &str, origin: &Origin) -> Result<Vec<&'a str>> {
+    let name = |item: &'a Json| item.as_str().filter(|name| !name.is_empty());
+    let names = match &object[key] {
+        Json::Null => Some(Vec::new()),
+        Json::Array(list) => list.iter().map(name).collect(),
+        _ => None,
+    };
+    names.ok_or_else(|| origin.error(format!("`{key}` is not a list of names")))
+}
+
+pub fn add_host(
+    name: &str,
+    groups: &[&str],
+    vars: impl Iterator<Item = Named>,
+    origin: &Origin,
+    graph: &mut Graph,
+) -> Result<()> {
+    let mut groups: Vec<_> = groups.iter().map(|name| graph.add_group(name)).collect();
+    let last = groups.pop().unwrap_or(UNGROUPED);
+    for group in groups {
+        graph.add_host(name, group, None, origin)?;
+    }
+    let host = graph.add_host(name, last, None, origin)?;
+    graph.set_host_vars(host, vars)
+}
