@@ -9,3 +9,4 @@ pub mod recording;
 pub mod report;
 pub mod scan;
 pub mod triage;
+pub mod wait;

@@ -4,6 +4,7 @@ use std::io::{IsTerminal, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use clap::{Args, value_parser};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -11,6 +12,7 @@ use secrecy::SecretString;
 
 use crate::error::{Error, Result};
 use crate::model::{AnsibleConfig, Sourced};
+use crate::settings::parse_span;
 use crate::text;
 use crate::transport::{Connector, Flags, Transport, parse_bool};
 
@@ -70,6 +72,11 @@ pub struct ConnectionArgs {
     #[arg(short = 'T', long = "timeout", id = "timeout", value_name = "SECONDS")]
     connect_timeout: Option<u32>,
 
+    /// Keep trying hosts that are still booting for this long, such as 5m
+    /// [default: 5m for `confgap wait`, else 0]
+    #[arg(long, value_name = "DURATION", value_parser = up_to_a_day)]
+    pub wait: Option<Duration>,
+
     /// Arguments for ssh, such as '-o ProxyJump=bastion'
     #[arg(long, value_name = "ARGS", allow_hyphen_values = true)]
     ssh_common_args: Option<String>,
@@ -111,7 +118,7 @@ impl ConnectionArgs {
             become_user: self.become_user.clone(),
             become_password,
         };
-        Ok(Connector::new(flags, config.clone()))
+        Ok(Connector::new(flags, config.clone()).waiting(self.wait.unwrap_or_default()))
     }
 
     /// How many hosts to work on at once. This raises the limit on open files to fit them.
@@ -134,6 +141,14 @@ impl ConnectionArgs {
         }
         Ok(usize::try_from(wanted.min(room)).unwrap_or(usize::MAX))
     }
+}
+
+/// A bare number is seconds, as for `--timeout`.
+fn up_to_a_day(text: &str) -> Result<Duration, String> {
+    let span = text.parse().map(Duration::from_secs).ok();
+    (span.or_else(|| parse_span(text).ok()?.to_std().ok()))
+        .filter(|span| span.as_secs() <= 86_400)
+        .ok_or_else(|| "expected a span of up to a day, such as 90s or 5m".to_owned())
 }
 
 /// Raises the soft limit towards `needed`, and returns the limit that then holds.

@@ -8,6 +8,7 @@ use super::local::LocalLink;
 use super::openssh::{DROPPED, OpensshLink};
 use super::pace::{self, Backoff};
 use super::settings::{Flags, Kind, Settings, SshCommand, Transport, masked, setting};
+use super::wait::Waiting;
 use super::{Session, shell, ssh};
 use crate::model::{AnsibleConfig, Failure, Host, Stage, UsedSetting};
 use crate::text::printable;
@@ -22,6 +23,7 @@ pub struct Connector {
     config: AnsibleConfig,
     files: ConfigFiles,
     client: ssh::Client,
+    waiting: Waiting,
 }
 
 impl Connector {
@@ -31,11 +33,22 @@ impl Connector {
             config,
             files: ConfigFiles::default(),
             client: ssh::Client::default(),
+            waiting: Waiting::new(Duration::ZERO),
         }
+    }
+
+    /// For this long, a host that has not been reached yet is tried again.
+    pub fn waiting(mut self, span: Duration) -> Self {
+        self.waiting = Waiting::new(span);
+        self
     }
 
     /// Makes a fresh login and becomes the wanted user. Every step has a deadline.
     pub async fn connect(&self, host: &Host) -> Result<Box<dyn Session>, Failure> {
+        (self.waiting.until_up(&host.name, || self.attempt(host))).await
+    }
+
+    async fn attempt(&self, host: &Host) -> Result<Box<dyn Session>, Failure> {
         let mut used = Vec::new();
         let result = self.open(host, &mut used).await;
         for it in &used {

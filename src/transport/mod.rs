@@ -16,6 +16,7 @@ mod session;
 mod settings;
 mod shell;
 mod ssh;
+mod wait;
 
 pub use connector::Connector;
 pub use session::{Session, Stream};
