@@ -1,5 +1,6 @@
 //! From the command line's request to the hosts that it selects.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -40,9 +41,18 @@ pub struct Fleet {
     pub sources: Vec<String>,
     pub config: AnsibleConfig,
     pub limit: Option<String>,
+    store: Arc<Store>,
 }
 
 impl Fleet {
+    /// The hosts that a pattern names in the whole inventory, so that `--limit` cannot make
+    /// another host `web[0]`.
+    pub fn named_by(&self, pattern: &Pattern) -> Result<HashSet<String>> {
+        let graph = &self.store.graph;
+        let hosts = pattern.evaluate(graph)?.hosts.into_iter();
+        Ok(hosts.map(|id| graph.host_name(id).to_string()).collect())
+    }
+
     /// SHA-256, in hex, over the selected hosts' names and groups, whatever their order.
     pub fn digest(&self) -> String {
         let mut hosts: Vec<&Host> = self.hosts.iter().collect();
@@ -167,6 +177,7 @@ impl Inventory {
             sources,
             config: self.config,
             limit: self.limit,
+            store: self.store,
         })
     }
 

@@ -1,5 +1,8 @@
 //! A value that a setting must have, whatever the disk and the process agree on.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 /// Between a service's instance and the setting, in the instance of an expectation's finding.
@@ -12,6 +15,14 @@ pub struct Expectation {
     pub value: String,
     /// The pattern of hosts that it holds for; `None` for all.
     pub hosts: Option<String>,
+    /// The hosts that the pattern names, once the inventory is read.
+    pub selected: Arc<HashSet<String>>,
+}
+
+impl Expectation {
+    pub fn holds_for(&self, host: &str) -> bool {
+        self.hosts.is_none() || self.selected.contains(host)
+    }
 }
 
 impl std::str::FromStr for Expectation {
@@ -27,6 +38,7 @@ impl std::str::FromStr for Expectation {
                 key: key.to_owned(),
                 value: value.to_owned(),
                 hosts: None,
+                selected: Arc::default(),
             }),
             _ => Err("expected PROBE.SETTING=VALUE, such as sshd.passwordauthentication=no".into()),
         }
