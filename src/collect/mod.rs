@@ -112,6 +112,7 @@ async fn read<'a>(host: &'a Host<'a>) -> (Facts, bool) {
         now: system.now,
         clock_offset_ms: system.clock_offset.num_milliseconds(),
         system: system.identity.clone(),
+        boot: system.boot.clone(),
         probes: probes.iter().map(|probe| probe.name.clone()).collect(),
         disabled: host.plan.disabled.clone(),
         ..Facts::default()

@@ -55,6 +55,7 @@ pub struct System {
     /// The kernel's, which in a container is earlier than `identity.booted_at`.
     pub kernel_boot: Time,
     pub identity: Identity,
+    pub boot: Option<String>,
     pub tasks: BTreeMap<u32, Task>,
     /// The collector's own shell.
     pub shell: u32,
@@ -80,11 +81,12 @@ impl System {
 
 pub async fn discover(remote: &Remote, fs: &Fs<'_>) -> Result<System, Failure> {
     let asked = Time::now();
-    let (clock, tasks, status, machine, os, kernel, systemd, _) = join!(
+    let (clock, tasks, status, machine, boot, os, kernel, systemd, _) = join!(
         remote.script("echo $$; cg_clock; cg_clock".into()),
         remote.script("cg_processes".into()),
         fs.read("/proc/self/status"),
         fs.read("/etc/machine-id"),
+        fs.read("/proc/sys/kernel/random/boot_id"),
         fs.read("/etc/os-release"),
         fs.read("/proc/sys/kernel/osrelease"),
         fs.exists("/run/systemd/system"),
@@ -128,6 +130,8 @@ pub async fn discover(remote: &Remote, fs: &Fs<'_>) -> Result<System, Failure> {
             os,
             kernel: kernel.map(|name| name.trim().chars().take(100).collect()),
         },
+        // A container shares the kernel's id, and has a new first process at each start.
+        boot: boot.map(|id| hex::encode(&Sha256::digest(format!("{id}{first}"))[..8])),
         tasks,
         shell,
         uid,

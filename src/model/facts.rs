@@ -14,6 +14,9 @@ pub struct Facts {
     pub until: Time,
     pub clock_offset_ms: i64,
     pub system: Identity,
+    /// Names this boot of the host or container, whatever the clock says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boot: Option<String>,
     /// The probes that were run.
     pub probes: Vec<String>,
     /// Those that the host's variables turn off.

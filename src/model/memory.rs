@@ -31,6 +31,26 @@ pub struct ServiceMemory {
     pub changes: Vec<Change>,
     /// The latest closed windows, so that each scan can list them.
     pub closed: Vec<Window>,
+    /// How the host's clock stood at that scan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock: Option<ClockMemory>,
+}
+
+/// The boot seems to move by just as much as the clock is stepped.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClockMemory {
+    pub boot: String,
+    pub booted_at: Time,
+    /// The last step that a scan has noticed in this boot.
+    pub step: Option<ClockStep>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClockStep {
+    /// How far the clock was set forward.
+    pub by_ms: i64,
+    /// It happened before this.
+    pub noticed_at: Time,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
