@@ -32,6 +32,16 @@ fn name_of(source: &str) -> String {
         hosts.sort_unstable();
         return hosts.join(",") + ",";
     }
+    // Terraform's JSON on standard input, and one of its outputs.
+    if source == "-" {
+        return name_of(".") + "/-";
+    }
+    if let Some((file, output)) = source.rsplit_once('#')
+        && (file == "-" || Path::new(file).exists())
+        && !Path::new(source).exists()
+    {
+        return format!("{}#{output}", name_of(file));
+    }
     let absolute = std::path::absolute(source).unwrap_or_else(|_| source.into());
     // Only the folder is resolved: links to one script in `prod/` and `staging/` are two inventories.
     let path = match (absolute.parent(), absolute.file_name()) {
@@ -93,6 +103,14 @@ fn plain_origin(url: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_output_is_named_after_its_file_and_a_pipe_after_the_folder() {
+        let name = |source: &str| default_fleet(&[source.to_owned()]);
+        let file = name("Cargo.toml");
+        assert_eq!(name("src/../Cargo.toml#hosts"), file + "#hosts");
+        assert_eq!(name("-#hosts"), name(".") + "/-#hosts");
+    }
 
     #[test]
     fn every_spelling_of_an_origin_is_one_name_without_its_token() {

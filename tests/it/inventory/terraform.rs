@@ -51,7 +51,9 @@ fn a_state_reads_the_same_however_it_was_saved() {
     let expected = listed(&mut folder.run("-i show.json"));
     let text = format!("\u{feff}{}", SHOWN.trim_end().replace('\n', "\r\n"));
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [text.as_bytes(), &utf16] {
+    let root: serde_json::Map<_, _> = serde_json::from_str(SHOWN).unwrap();
+    let reversed = Value::from_iter(root.into_iter().rev()).to_string();
+    for bytes in [text.as_bytes(), &utf16, reversed.as_bytes()] {
         std::fs::write(folder.path("saved"), bytes).unwrap();
         assert_eq!(listed(&mut folder.run("-i saved")), expected);
     }

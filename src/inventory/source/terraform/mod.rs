@@ -34,7 +34,24 @@ pub fn recognises(document: &Document) -> bool {
     let ascii = document.bytes.iter().take(1024);
     let ascii = ascii.filter(|byte| (1..128).contains(*byte));
     let start: String = ascii.map(|&byte| char::from(byte)).collect();
-    document.origin.name.ends_with(".tfstate") || is_saved_plan(document) || START.is_match(&start)
+    document.origin.name.ends_with(".tfstate")
+        || is_saved_plan(document)
+        || START.is_match(&start)
+        || (start.trim_start().starts_with('{') && is_rearranged(document))
+}
+
+/// A tool such as `jq` may have put the keys in another order.
+fn is_rearranged(document: &Document) -> bool {
+    let mentions = |key: &str| memchr::memmem::find(&document.bytes, key.as_bytes()).is_some();
+    let marks = ["terraform_version", "encrypted_data"];
+    (marks.into_iter().any(mentions) || mentions(r#""sensitive""#))
+        && parse(document)
+            .is_ok_and(|root| marks.iter().any(|key| root[key].is_string()) || lists_outputs(&root))
+}
+
+fn lists_outputs(root: &Json) -> bool {
+    let is_output = |it: &Json| it["sensitive"].is_boolean() && it.get("value").is_some();
+    (root.as_object()).is_some_and(|entries| entries.values().all(is_output))
 }
 
 fn is_saved_plan(document: &Document) -> bool {
@@ -116,7 +133,6 @@ enum Kind {
 impl Kind {
     fn of(root: &Json, origin: &Origin) -> Result<Self> {
         let has = |key| root.get(key).is_some();
-        let is_output = |it: &Json| it["sensitive"].is_boolean() && it.get("value").is_some();
         let empty = || {
             let hint = "apply first, or check the folder and the workspace";
             Err(origin.error("the state is empty").hint(hint))
@@ -144,13 +160,12 @@ impl Kind {
                 let cause = format!("is a state of version {version}, and confgap reads version 4");
                 Err(origin.error(cause).hint(SHOW_JSON))
             }
-            None => match root.as_object() {
-                Some(entries) if entries.values().all(is_output) => match entries.is_empty() {
-                    true => Err(origin.error("has no outputs and no hosts")),
-                    false => Ok(Self::Outputs),
-                },
-                _ => Ok(Self::Value),
-            },
+            None if has("terraform_version") => {
+                Err(origin.error("is a state without a version").hint(SHOW_JSON))
+            }
+            None if !lists_outputs(root) => Ok(Self::Value),
+            None if is_empty(root) => Err(origin.error("has no outputs and no hosts")),
+            None => Ok(Self::Outputs),
         }
     }
 }
