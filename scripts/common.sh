@@ -37,6 +37,14 @@ install_packages() {
 # Some dependencies build C.
 install_compiler() { have cc || install_packages gcc libc6-dev; }
 
+# What scripts/package needs. An unoptimised cargo-deb is far quicker to build.
+PATH=$PATH:$target/tools/bin
+install_package_tools() {
+  install_packages dpkg-dev
+  have cargo-deb || cargo install --quiet --locked --debug --no-default-features --features gzip \
+    --root "$target/tools" --version '^3.8' cargo-deb
+}
+
 # Sets up what booting hosts needs. Where they cannot boot, fails with the reason in $no_lab.
 set_up_lab() {
   if [ "$(uname)" != Linux ]; then

@@ -10,6 +10,7 @@ pub mod history_args;
 mod inventory;
 pub mod inventory_args;
 mod lint;
+mod manual;
 pub mod output_args;
 pub mod policy_args;
 mod probes;
@@ -60,6 +61,10 @@ enum Command {
     Lint(lint::LintCommand),
     /// Reload the stale services, batch by batch. This is the only command that changes a host
     Fix(Box<fix::FixCommand>),
+    /// Print the script with which a shell completes confgap's commands and flags
+    Completions(manual::Completions),
+    /// Print the manual page, or write all of them into a folder
+    Man(manual::Man),
 }
 
 impl Command {
@@ -75,6 +80,8 @@ impl Command {
             Self::Triage(command) => command.run(),
             Self::Lint(command) => command.run(),
             Self::Fix(command) => command.run(),
+            Self::Completions(command) => command.run(),
+            Self::Man(command) => command.run(),
         }
     }
 }

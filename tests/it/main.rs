@@ -7,6 +7,7 @@ mod history;
 mod inventory;
 mod lab;
 mod lint;
+mod manual;
 mod probes;
 mod scan;
 mod settings;
