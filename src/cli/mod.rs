@@ -18,6 +18,7 @@ mod report;
 mod scan;
 pub mod scan_args;
 mod triage;
+mod wait;
 
 use std::process::ExitCode;
 
@@ -55,6 +56,8 @@ enum Command {
     Config(config::Config),
     /// Show the hosts, groups and variables that a scan would use
     Inventory(inventory::ShowInventory),
+    /// Wait until every host takes a login, as before a playbook's first run
+    Wait(Box<wait::WaitCommand>),
     /// Read the log of an Ansible run, and say which hosts missed a handler
     Triage(Box<triage::TriageCommand>),
     /// Find what in a playbook can leave a service on its old config
@@ -77,6 +80,7 @@ impl Command {
             Self::History(command) => command.run(),
             Self::Config(command) => command.run(),
             Self::Inventory(command) => command.run(),
+            Self::Wait(command) => command.run(),
             Self::Triage(command) => command.run(),
             Self::Lint(command) => command.run(),
             Self::Fix(command) => command.run(),

@@ -4,6 +4,7 @@ mod alerts;
 mod fix;
 mod formats;
 mod history;
+mod integrations;
 mod inventory;
 mod lab;
 mod lint;

@@ -1,0 +1,62 @@
+//! `confgap wait`
+
+use std::pin::pin;
+use std::time::Duration;
+
+use clap::Args;
+use futures::StreamExt;
+
+use super::connection_args::ConnectionArgs;
+use super::inventory_args::InventoryArgs;
+use super::scan_args::runtime;
+use super::{Exit, print};
+use crate::app::wait;
+use crate::error::Result;
+use crate::model::Stage;
+use crate::text::printable;
+
+const DEFAULT_WAIT: Duration = Duration::from_secs(300);
+
+#[derive(Args)]
+pub struct WaitCommand {
+    #[command(flatten)]
+    inventory: InventoryArgs,
+
+    #[command(flatten)]
+    connection: ConnectionArgs,
+}
+
+impl WaitCommand {
+    pub fn run(mut self) -> Result<Exit> {
+        self.connection.wait.get_or_insert(DEFAULT_WAIT);
+        let runtime = runtime()?;
+        let exit = runtime.block_on(self.wait());
+        // A name lookup that still hangs must not hold the process.
+        runtime.shutdown_background();
+        exit
+    }
+
+    async fn wait(&self) -> Result<Exit> {
+        let fleet = self.inventory.load()?;
+        let connector = self.connection.connector(&fleet.config)?;
+        let forks = self.connection.forks(&fleet.config)?;
+        let mut outcomes = pin!(wait::log_in(&connector, &fleet.hosts, forks));
+        let mut exit = Exit::Clean;
+        while let Some((host, outcome)) = outcomes.next().await {
+            let state = match outcome {
+                Ok(()) => "ready".to_owned(),
+                Err(failure) if failure.stage == Stage::Skipped => {
+                    format!("skipped: {}", failure.message)
+                }
+                Err(failure) => {
+                    exit = Exit::Incomplete;
+                    let hint = failure.hint.map(|hint| format!("; {hint}"));
+                    let hint = hint.unwrap_or_default();
+                    format!("not ready: {}: {}{hint}", failure.stage, failure.message)
+                }
+            };
+            print(&(printable(&format!("{}: {state}", host.name)) + "\n"))?;
+        }
+        Ok(exit)
+    }
+}
