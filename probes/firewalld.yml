@@ -22,6 +22,12 @@ vars:
         has() { for file; do [ -e "$$file" ] && return; done; return 1; }
         ask() { kind=$1; shift; out=$("$$tool" "$@") || { echo "$$out" >&2; exit 1; }; printf '@%s\n%s\n' "$$kind" "$$out"; }
         setting() { value=$(sed -n "s/^$1 *= *//p" firewalld.conf | tail -n 1); printf '@%s\n%s\n' "$1" "${value:-$2}"; }
+        # Each start of firewall-cmd takes as long as fifty of busctl.
+        get() {
+          bus=org.fedoraproject.FirewallD1
+          out=$(busctl --auto-start=no call $$bus /org/fedoraproject/FirewallD1 $$bus "get$1" 2> /dev/null)
+          case $$out in 's "'*'"') out=${out#???}; printf '@%s\n%s\n' "$1" "${out%?}" ;; *) ask "$@" ;; esac
+        }
         text=$(
           ask zone --list-all-zones
           if has policies/*.xml; then ask policy --list-all-policies; fi
@@ -31,7 +37,7 @@ vars:
             if has "$$file"; then printf '@%s\n' "$$kind"; "$$tool" "--info-$$kind=${name%.xml}" 2> /dev/null; fi
           done
           if [ "$$tool" = firewall-cmd ]; then
-            ask DefaultZone --get-default-zone; ask LogDenied --get-log-denied
+            get DefaultZone --get-default-zone; get LogDenied --get-log-denied
           else
             setting DefaultZone public; setting LogDenied off | sed 's/^no$/off/'
           fi

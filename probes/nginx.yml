@@ -6,6 +6,14 @@ process:
   name: [nginx, nginx-*, openresty]
   title: '^nginx: master process (?P<args>.*)'
 installed: [/etc/nginx]
+usual-paths:
+  - /etc/nginx/*
+  - /etc/nginx/conf.d/*
+  - /etc/nginx/sites-enabled/*
+  - /etc/nginx/modules-enabled/*
+  - /usr/share/nginx/modules-available/*
+  - /var/log/nginx/error.log
+  - /var/log/nginx/error.log.1
 
 vars:
   prefix:

@@ -8,6 +8,7 @@ process:
   # A connection's own process, or a config test.
   except: ' -[a-zA-Z]?[RitT]\b'
 installed: [/etc/ssh/sshd_config, /etc/ssh/sshd_config.d]
+usual-paths: [/etc/ssh/sshd_config.d/*, /etc/default/ssh, /etc/sysconfig/sshd]
 
 vars:
   # Set only for a build from source.

@@ -1,6 +1,6 @@
 //! The questions that one command can answer for many words at once.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
 
@@ -8,13 +8,17 @@ use super::bytes::{quote, quote_all};
 use super::view::View;
 
 /// By word. A word without an answer is absent.
-pub type Answers = HashMap<String, String>;
+pub type Answers = BTreeMap<String, String>;
 
 /// The key of the answer of a batch that has only one.
 pub const WHOLE: &str = "";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+/// In the order in which a round runs them. What is on disk is looked at after what systemd has
+/// loaded, and a file's times before its content, so that a change in between shows in the times.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Batch {
+    /// `systemctl show` of the loaded units that match patterns.
+    Units,
     /// lstat of paths; a word that ends in `/` stands for that folder's entries. The answers are
     /// under `S` and the path, with `X` and `R` for folders that cannot be entered or listed.
     Stat,
@@ -24,8 +28,6 @@ pub enum Batch {
     Hash,
     /// Which of them hold a private key.
     Private,
-    /// `systemctl show` of the loaded units that match patterns.
-    Units,
     /// systemd's own journal entries about units, and its reloads.
     UnitJournal,
 }

@@ -19,6 +19,9 @@ pub async fn run(service: &mut Service<'_>) -> Gathered {
         return Gathered::default();
     };
     let outcome = match rule.always || looks_changed(service) {
+        true if is_foreseen(service, rule).await => {
+            Err("nothing has changed since the start, and it does what its files say".into())
+        }
         true => execute(service, rule).await,
         false => Err("nothing has changed since the last load".into()),
     };
@@ -39,6 +42,26 @@ pub async fn run(service: &mut Service<'_>) -> Gathered {
     cross_check(service, rule).await
 }
 
+/// Whether the live checks can do without the dump: nothing that it depends on has changed since
+/// the process started, and they agree with a forecast of it. Sets that forecast if so.
+async fn is_foreseen(service: &mut Service<'_>, rule: &DumpSpec) -> bool {
+    let (host, process) = (service.host, &service.process);
+    let unit = service.facts.unit.as_ref();
+    let (0, None, Some(exe)) = (host.system.uid, service.distrust, &process.exe) else {
+        return false;
+    };
+    let exe = host.fs.resolve(exe).await;
+    let is_plain = witness::last_touch(&service.facts) < process.started
+        && exe.stat().is_some_and(|s| s.times.ctime < process.started)
+        && unit.is_none_or(|unit| unit.socket.is_none() && unit.clock_step_ms == 0)
+        && process
+            .kept(&rule.keep_flags, &rule.keep_switches)
+            .is_empty()
+        && service.facts.gaps.is_empty()
+        && host.plan.expected(&service.probe.name).is_empty();
+    is_plain && live::agrees_with_forecast(service).await
+}
+
 fn looks_changed(service: &Service<'_>) -> bool {
     let events = &service.facts.events;
     let doubted = events
@@ -57,12 +80,7 @@ async fn execute(service: &Service<'_>, rule: &DumpSpec) -> Result<Output, Strin
     if service.host.system.uid != 0 && service.host.system.uid != process.user.uid {
         return Err("it must run as the service's user".into());
     }
-    if service
-        .facts
-        .gaps
-        .iter()
-        .any(|gap| gap.hint.as_deref() == Some(super::files::PIPE_HINT))
-    {
+    if service.has_pipe {
         return Err("it would hang on a named pipe".into());
     }
     if rule.needs_root && process.user.uid != 0 {

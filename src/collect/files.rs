@@ -10,8 +10,6 @@ use crate::model::{Content, Entry, FileFacts, FolderFacts, Gap, Reading, Role, S
 use crate::probe::Globs;
 use crate::probe::dialect::Dialect;
 
-pub const PIPE_HINT: &str = "replace it with a regular file";
-
 /// These change too often to say that a folder has gone from them.
 const BUSY: [&str; 9] = [
     "/", "/etc", "/run", "/tmp", "/var", "/usr", "/lib", "/home", "/root",
@@ -27,6 +25,8 @@ pub struct Gathered {
     pub gaps: Vec<Gap>,
     pub readings: Vec<Reading>,
     pub seen: Seen,
+    /// One of the files is a named pipe.
+    pub has_pipe: bool,
 }
 
 /// One file, with its text as it is on the host.
@@ -159,6 +159,8 @@ impl Reader<'_> {
         {
             return;
         }
+        let listed = picked.folder.stat().map_or(parent(real), |_| real);
+        into.seen.push((listed.to_owned(), stat.times.ctime));
         let mut whole = picked.folder.clone();
         whole
             .way
@@ -200,7 +202,9 @@ impl Gathered {
                     "{} is a named pipe, which no reader could finish",
                     fetched.facts.path
                 );
-                self.gaps.push(Gap::new(reason, PIPE_HINT));
+                self.gaps
+                    .push(Gap::new(reason, "replace it with a regular file"));
+                self.has_pipe = true;
             }
             Lookup::Found(stat) if stat.is_regular() => {
                 self.seen.push((fetched.resolved.real, stat.times.ctime));

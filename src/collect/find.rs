@@ -1,12 +1,12 @@
 //! Finds each probe's instances among the host's processes and units.
 
-use futures::future::{join, join_all};
+use futures::future::{OptionFuture, join, join_all, join4};
 
-use super::Host;
 use super::fs::file_name;
 use super::process::{self, Process};
 use super::system::Task;
 use super::units::{self, Unit};
+use super::{Host, ahead};
 use crate::model::{Facts, Gap};
 use crate::probe::Probe;
 use crate::probe::schema::ProcessMatch;
@@ -31,20 +31,15 @@ pub async fn instances<'a>(
         let reason = "other users' processes are hidden (/proc is mounted with hidepid)";
         facts.gaps.push(Gap::privilege(reason));
     }
-    let (found, installed) = join(
+    let (found, installed, units, _) = join4(
         join_all(probes.iter().map(|probe| main_processes(host, probe))),
         join_all(probes.iter().map(|probe| is_installed(host, probe))),
+        units::show(host, unit_patterns(probes)),
+        join_all(probes.iter().map(|probe| ahead::fetch(host, probe))),
     )
     .await;
-    let mut patterns: Vec<String> = (found.iter().flatten())
-        .filter_map(|process| process.unit.as_ref())
-        .chain(probes.iter().flat_map(|probe| probe.unit.iter()))
-        .map(|name| units::exactly(name))
-        .collect();
-    if probes.iter().any(|probe| probe.every_unit) {
-        patterns = vec!["*.service".to_owned()];
-    }
-    let units = units::show(host, patterns).await.unwrap_or_else(|| {
+    let units = with_units_of(host, units, found.iter().flatten()).await;
+    let units = units.unwrap_or_else(|| {
         let reason = "systemd did not answer, so units could not be checked";
         facts.gaps.push(Gap::new(
             reason,
@@ -123,6 +118,30 @@ pub async fn instances<'a>(
         instance.doubt = orphans(host, instance.probe).await;
     }
     instances
+}
+
+fn unit_patterns(probes: &[&Probe]) -> Vec<String> {
+    if probes.iter().any(|probe| probe.every_unit) {
+        return vec!["*.service".to_owned()];
+    }
+    let names = probes.iter().flat_map(|probe| probe.unit.iter());
+    names.map(|name| units::exactly(name)).collect()
+}
+
+/// Adds the units of processes that run under a name that their probe does not know.
+async fn with_units_of(
+    host: &Host<'_>,
+    units: Option<Vec<Unit>>,
+    processes: impl Iterator<Item = &Process>,
+) -> Option<Vec<Unit>> {
+    let mut units = units?;
+    let names = processes.filter_map(|process| process.unit.as_ref());
+    let others = names.filter(|name| !units.iter().any(|unit| unit.name() == *name));
+    let others = others.map(|name| units::exactly(name)).collect();
+    units.extend(units::show(host, others).await?);
+    units.sort_by(|a, b| a.name().cmp(b.name()));
+    units.dedup_by(|a, b| a.name() == b.name());
+    Some(units)
 }
 
 impl Instance<'_> {
@@ -229,7 +248,9 @@ async fn main_processes(host: &Host<'_>, probe: &Probe) -> Vec<Process> {
     let is_child = |task: &Task| tasks.get(&task.parent).is_some_and(|p| p.name == task.name);
     let named = (tasks.values())
         .filter(|task| rule.name.matches(&task.name) && (rule.title.is_some() || !is_child(task)));
-    let found = join_all(named.map(|task| main_process(host, rule, task))).await;
+    let likely = ahead::likely_mains(host, probe);
+    let found = named.map(|task| main_process(host, rule, task, likely.contains(&task)));
+    let found = join_all(found).await;
     let mut found: Vec<Process> = found.into_iter().flatten().collect();
     // In a binary upgrade the old master lingers, with the new one as its only child.
     let pids: Vec<u32> = found.iter().map(|process| process.pid).collect();
@@ -261,8 +282,16 @@ fn takes_over(rule: &ProcessMatch, new: &Process, old: &Process) -> bool {
             == (old.user.uid, old.contained, &old.container)
 }
 
-async fn main_process(host: &Host<'_>, rule: &ProcessMatch, task: &Task) -> Option<Process> {
-    let title = process::title(host, task.pid).await?;
+/// A `likely` one is inspected without waiting for its title.
+async fn main_process(
+    host: &Host<'_>,
+    rule: &ProcessMatch,
+    task: &Task,
+    likely: bool,
+) -> Option<Process> {
+    let early = OptionFuture::from(likely.then(|| process::inspect(host, task)));
+    let (title, early) = join(process::title(host, task.pid), early).await;
+    let title = title?;
     if rule.except.as_ref().is_some_and(|p| p.is_match(&title)) {
         return None;
     }
@@ -270,7 +299,10 @@ async fn main_process(host: &Host<'_>, rule: &ProcessMatch, task: &Task) -> Opti
         Some(pattern) => pattern.captures(&title)?.name("args"),
         None => None,
     };
-    let mut process = process::inspect(host, task).await?;
+    let mut process = match early {
+        Some(process) => process?,
+        None => process::inspect(host, task).await?,
+    };
     // Anyone can give a process any name and title, but not another executable.
     let is_named = |exe: &String| rule.executables().matches(file_name(exe));
     if process.setuid || !process.exe.as_ref().is_none_or(is_named) {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::future::join_all;
+use indexmap::IndexSet;
 
 use super::batch::Batch;
 use super::remote::Remote;
@@ -145,9 +146,10 @@ impl<'a> Fs<'a> {
         }
         let mut entries = BTreeMap::new();
         let prefix = format!("S{listed}");
-        for (key, record) in answers.iter() {
-            let name = key.strip_prefix(&prefix).filter(|n| !n.contains('/'));
-            if let Some((name, stat)) = name.filter(|n| *n != ".").zip(Stat::parse(record)) {
+        let below = answers.range(prefix.clone()..);
+        let below = below.map_while(|(key, record)| Some((key.strip_prefix(&prefix)?, record)));
+        for (name, record) in below.filter(|(name, _)| *name != "." && !name.contains('/')) {
+            if let Some(stat) = Stat::parse(record) {
                 let path = join(folder, name);
                 if answers.contains_key(&format!("X{listed}{name}")) {
                     cache.unenterable.insert(path.clone());
@@ -162,6 +164,22 @@ impl<'a> Fs<'a> {
         let open = !cache.unlistable.contains(folder) && !cache.unenterable.contains(folder);
         let listing = (whole && open).then(|| Arc::new(entries));
         cache.listings.insert(folder.to_owned(), listing);
+    }
+
+    /// Fills the cache in one round, following no link. A path that ends in `/` is listed too.
+    pub async fn prefetch(&self, paths: &[String]) {
+        let mut wanted = IndexSet::new();
+        for path in paths {
+            let parts: Vec<String> = path.rsplit('/').map(str::to_owned).collect();
+            wanted.extend(ahead("/".into(), &parts));
+        }
+        wanted.retain(|path| !self.cache().lookups.contains_key(path));
+        let folders = paths.iter().filter_map(|path| path.strip_suffix('/'));
+        futures::join!(
+            self.fetch(wanted.into_iter().collect(), None),
+            // Whether a folder can be listed is learned with its own times.
+            join_all(folders.map(|folder| self.fetch(vec![folder.into()], Some(folder)))),
+        );
     }
 
     /// What the cache holds of a path without links.
@@ -290,7 +308,8 @@ impl Cache {
             let lookup = match (self.lookups.get(&real), self.listings.get(parent(&real))) {
                 _ if real != "/" && self.unenterable.contains(parent(&real)) => &Lookup::Hidden,
                 (Some(lookup), _) => lookup,
-                (None, Some(Some(_))) => &Lookup::Missing,
+                // A listing leaves out names such as Kubernetes' `..data`.
+                (None, Some(Some(_))) if !file_name(&real).starts_with("..") => &Lookup::Missing,
                 (None, _) => return Err(ahead(real, &rest)),
             };
             let Lookup::Found(stat) = lookup else {

@@ -1,6 +1,7 @@
 //! Reads a host with shell scripts and builds its [`Facts`]. Nothing here decides a verdict, and
 //! nothing here writes to the host.
 
+mod ahead;
 mod batch;
 mod bytes;
 mod command;
@@ -80,7 +81,7 @@ pub async fn collect(
             let fs = Fs::new(&remote, view::View::default());
             let host = Host {
                 remote: &remote,
-                system: system::discover(&remote, &fs).await?,
+                system: system::discover(&remote).await?,
                 fs,
                 // A second reading may follow a reload, so our own handshake is then out of date.
                 offer: offer.as_ref().filter(|_| attempt == 1),

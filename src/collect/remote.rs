@@ -120,6 +120,7 @@ pub async fn serve(
         if scripts.is_empty() && batches.is_empty() {
             continue;
         }
+        batches.sort_by_cached_key(|(_, batch), _| *batch);
         let calls: Vec<_> = (batches.iter())
             .map(|((view, batch), (words, _))| batch.call(view, words))
             .collect();

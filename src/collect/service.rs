@@ -8,7 +8,7 @@ use super::find::Instance;
 use super::fs::Fs;
 use super::process::Process;
 use super::units::Unit;
-use super::{Host, command, config, dump, effective, live, unit_files, vars, witness};
+use super::{Host, ahead, command, config, dump, effective, live, unit_files, vars, witness};
 use crate::model::{Gap, ProcessFacts, ServiceFacts};
 use crate::probe::Probe;
 use crate::probe::template::{self, Vars};
@@ -27,6 +27,10 @@ pub struct Service<'a> {
     pub config: Config,
     /// The output of the dump command. It is not redacted, and stays in memory.
     pub dump: Option<String>,
+    /// What the live checks compare with where the dump could be spared.
+    pub forecast: Option<String>,
+    /// One of its files is a named pipe.
+    pub has_pipe: bool,
     pub facts: ServiceFacts,
 }
 
@@ -39,6 +43,11 @@ pub struct Collected<'a> {
 impl Service<'_> {
     pub fn fill(&self, template: &str) -> Option<String> {
         template::fill(template, &self.vars)
+    }
+
+    /// The dump, or the forecast that stands in for it.
+    pub fn dump_or_forecast(&self) -> Option<&String> {
+        self.dump.as_ref().or(self.forecast.as_ref())
     }
 
     /// A path from the probe or the config as the process would open it.
@@ -89,9 +98,13 @@ pub async fn collect<'a>(host: &'a Host<'a>, instance: Instance<'a>) -> Collecte
         vars: Vars::new(),
         config: Config::default(),
         dump: None,
+        forecast: None,
+        has_pipe: false,
         facts,
     };
-    service.vars = vars::resolve(&service).await;
+    let own_view = service.fs.view != host.fs.view && !service.process.contained;
+    let usual: Vec<String> = ahead::paths(probe).filter(|_| own_view).collect();
+    service.vars = join!(vars::resolve(&service), service.fs.prefetch(&usual)).0;
 
     let ((config, own), of_unit) = join!(config::load(&service), unit_files::load(&service));
     service.config = config;
@@ -138,6 +151,7 @@ impl Service<'_> {
         self.facts.folders.extend(gathered.folders);
         self.facts.gaps.extend(gathered.gaps);
         self.facts.readings.extend(gathered.readings);
+        self.has_pipe |= gathered.has_pipe;
         gathered.seen
     }
 }

@@ -3,24 +3,19 @@
 use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
-use futures::future::join_all;
 use futures::join;
 use sha2::{Digest, Sha256};
 
-use super::fs::Fs;
 use super::remote::Remote;
 use super::stat;
 use crate::model::{Failure, Identity, Stage, Time};
 
-const USUAL: [&str; 8] = [
-    "/etc/systemd/system",
-    "/usr/lib/systemd/system",
-    "/usr/local/lib/systemd/system",
-    "/lib",
-    "/usr/sbin",
-    "/usr/etc",
-    "/var/run",
-    "/etc/default",
+const ABOUT: [&str; 5] = [
+    "/proc/self/status",
+    "/etc/machine-id",
+    "/proc/sys/kernel/random/boot_id",
+    "/etc/os-release",
+    "/proc/sys/kernel/osrelease",
 ];
 
 /// A line of `/proc/PID/stat`.
@@ -79,31 +74,34 @@ impl System {
     }
 }
 
-pub async fn discover(remote: &Remote, fs: &Fs<'_>) -> Result<System, Failure> {
+pub async fn discover(remote: &Remote) -> Result<System, Failure> {
     let asked = Time::now();
-    let (clock, tasks, status, machine, boot, os, kernel, systemd, _) = join!(
-        remote.script("echo $$; cg_clock; cg_clock".into()),
-        remote.script("cg_processes".into()),
-        fs.read("/proc/self/status"),
-        fs.read("/etc/machine-id"),
-        fs.read("/proc/sys/kernel/random/boot_id"),
-        fs.read("/etc/os-release"),
-        fs.read("/proc/sys/kernel/osrelease"),
-        fs.exists("/run/systemd/system"),
-        // Every service needs these, and one command now is cheaper than several later.
-        join_all(USUAL.map(|path| fs.resolve(path))),
+    let (clock, listing, systemd) = join!(
+        remote.script("echo $$; cg_clock".into()),
+        remote.script(format!("cg_processes {}", ABOUT.join(" "))),
+        remote.script("[ -d /run/systemd/system ]".into()),
     );
     let halfway = asked + (Time::now() - asked) / 2;
+    // A process that is missing from the list would pass for one that is not running.
+    let Some(listing) = listing.text.trim_end().strip_suffix("==> /dev/null <==") else {
+        return Err(unsupported());
+    };
+    let listing = format!("\n{listing}");
+    let [status, machine, boot, os, kernel] = ABOUT.map(|path| {
+        let (_, rest) = listing.split_once(&format!("\n==> {path} <==\n"))?;
+        Some(rest.split_once("\n==> /")?.0)
+    });
     let lines: Vec<&str> = clock.text.lines().collect();
-    let samples = lines.get(1..).unwrap_or_default().as_chunks::<2>().0.iter();
-    let samples = samples.filter_map(|[task, now]| Some((Task::parse(task)?, stat::time(now)?)));
+    let samples = lines.iter().skip(1).zip(lines.iter().skip(3));
+    let samples = samples.filter(|_| lines.len() == 5);
+    let samples = samples.filter_map(|(task, now)| Some((Task::parse(task)?, stat::time(now)?)));
     // A delay between the two readings can only make the boot look later.
     let sample = samples
         .map(|(task, now)| (now - TimeDelta::milliseconds(task.ticks * 10), now))
         .min();
     let shell = lines.first().and_then(|pid| pid.parse().ok());
-    let uid = status.and_then(|status| field(&status, "Uid").get(1).copied());
-    let tasks: BTreeMap<u32, Task> = (format!("\n{}", tasks.text).split("\n==> /proc/"))
+    let uid = status.and_then(|status| field(status, "Uid").get(1).copied());
+    let tasks: BTreeMap<u32, Task> = (listing.split("\n==> /proc/"))
         .filter_map(|part| Task::parse(part.split_once(" <==\n")?.1.trim_end()))
         .filter(|task| !task.zombie)
         .map(|task| (task.pid, task))
@@ -114,7 +112,7 @@ pub async fn discover(remote: &Remote, fs: &Fs<'_>) -> Result<System, Failure> {
     if !tasks.contains_key(&shell) {
         return Err(unsupported());
     }
-    let os = os.as_deref().and_then(|text| {
+    let os = os.and_then(|text| {
         let name = text.lines().find_map(|l| l.strip_prefix("PRETTY_NAME="))?;
         Some(name.trim_matches('"').chars().take(100).collect())
     });
@@ -135,7 +133,7 @@ pub async fn discover(remote: &Remote, fs: &Fs<'_>) -> Result<System, Failure> {
         tasks,
         shell,
         uid,
-        has_systemd: systemd,
+        has_systemd: systemd.ok(),
     })
 }
 

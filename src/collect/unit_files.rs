@@ -56,6 +56,14 @@ pub fn is_managed(path: &str) -> bool {
     })
 }
 
+/// The paths that [`load`] will look at for a unit of this name, whatever systemd says of it.
+pub fn likely_paths(name: &str) -> Vec<String> {
+    let folders = UNIT_FOLDERS.iter();
+    let names = [name.to_owned(), format!("{name}.d"), "service.d".into()];
+    let paths = folders.flat_map(|folder| names.iter().map(|name| join(folder, name)));
+    paths.collect()
+}
+
 pub async fn load(service: &Service<'_>) -> Gathered {
     let mut gathered = Gathered::default();
     let Some(unit) = service.unit.as_ref().filter(|_| !service.probe.kernel) else {

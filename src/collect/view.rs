@@ -28,8 +28,13 @@ impl View {
     /// A script that runs `script` in this view.
     pub fn enter(&self, script: &str) -> String {
         let script = self.as_user(script);
-        match self.root_of {
+        let script = match self.root_of {
             Some(pid) => format!("(cd -P /proc/{pid}/root && {{ {script}\n}})"),
+            None => script,
+        };
+        match self.user {
+            // Outside the subshells, so that the choice lasts.
+            Some(_) => format!("cg_choose_as; {script}"),
             None => script,
         }
     }

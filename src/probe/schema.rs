@@ -64,6 +64,10 @@ pub struct Probe {
     /// Paths that show the service to be installed when it is not running.
     #[serde(default)]
     pub installed: Globs,
+    /// Paths that its config usually leads to, with `FOLDER/*` for a folder's entries. Their times
+    /// are asked for early, which saves round trips and has no bearing on a verdict.
+    #[serde(default)]
+    pub usual_paths: Globs,
     /// The syntax of `files`, which tells what they include.
     #[serde(default)]
     pub dialect: Dialect,

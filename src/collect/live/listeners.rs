@@ -98,8 +98,7 @@ fn declared(
             .collect());
     }
     let lines = service
-        .dump
-        .as_ref()
+        .dump_or_forecast()
         .ok_or("there is no dump to compare with")?
         .lines();
     let values = lines.filter_map(|line| line.split_once(' '));

@@ -19,14 +19,18 @@ mod redis_value;
 mod ruleset;
 mod ruleset_listing;
 mod sockets;
+mod ssh_forecast;
 mod ssh_offer;
 mod unix_sockets;
 mod values;
 
 use futures::future::{LocalBoxFuture, join_all};
 
+use super::Host;
 use super::service::Service;
+use super::system::Task;
 use crate::model::{Event, Gap, Reading};
+use crate::probe::Probe;
 
 #[derive(Default)]
 pub struct Outcome {
@@ -61,6 +65,44 @@ pub async fn dump_arguments(service: &Service<'_>) -> Vec<String> {
         true => ssh_offer::dump_arguments(service).await,
         false => Vec::new(),
     }
+}
+
+/// Asks now what the checks will need if `task` is the probe's main process.
+pub async fn prefetch(host: &Host<'_>, probe: &Probe, task: &Task) {
+    let live = &probe.live;
+    let sockets = async {
+        if (live.listeners.is_some() || live.ssh_offer) && probe.loaded.newest_child.is_none() {
+            sockets::table_and_files(host, task.pid, false).await;
+        }
+    };
+    let login = async {
+        if live.ssh_offer {
+            ssh_offer::own_login(host, task.pid).await;
+        }
+    };
+    futures::join!(sockets, login);
+}
+
+/// Whether our own handshake and the ports are as the parsed config says. If so, the service keeps
+/// the forecast of its dump that they were compared with.
+pub async fn agrees_with_forecast(service: &mut Service<'_>) -> bool {
+    if !service.probe.live.ssh_offer {
+        return false;
+    }
+    let login = ssh_offer::own_login(service.host, service.process.pid).await;
+    let offer = login
+        .map(|(offer, _)| offer)
+        .filter(|o| o.methods.is_some());
+    service.forecast = offer.and_then(|o| ssh_forecast::dump(&service.config, &o.version));
+    if service.forecast.is_none() {
+        return false;
+    }
+    let ports = listeners::check(service, &sockets::listening(service).await);
+    let agrees = |o: &Outcome| o.notes.is_empty() && !o.readings.iter().any(Reading::differs);
+    if !(agrees(&ports) && agrees(&ssh_offer::check(service, &[]).await)) {
+        service.forecast = None;
+    }
+    service.forecast.is_some()
 }
 
 pub async fn check(service: &mut Service<'_>) {

@@ -5,33 +5,42 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use futures::join;
 
-use crate::collect::batch::Batch;
+use crate::collect::fs::{Fs, Listing};
+use crate::collect::remote::Output;
 use crate::collect::service::Service;
-use crate::collect::witness;
+use crate::collect::view::View;
+use crate::collect::{Host, witness};
+
+/// The table of listeners and the process's open files. A reload can replace a socket, so the two
+/// are asked for together.
+pub async fn table_and_files(host: &Host<'_>, pid: u32, own_network: bool) -> (Output, Listing) {
+    // ss asks the kernel for the listeners alone, which is far quicker than /proc.
+    let from_proc = |pid: &str| format!("grep -h ' 0A ' /proc/{pid}/net/tcp /proc/{pid}/net/tcp6");
+    let script = match own_network {
+        true => from_proc(&pid.to_string()),
+        false => format!("ss -ltne || {}", from_proc("self")),
+    };
+    let folder = format!("/proc/{pid}/fd");
+    let fs = match own_network {
+        true => Fs::new(host.remote, View::default()),
+        false => host.fs.clone(),
+    };
+    // Like scripts of one round run once, whatever their keys.
+    let key = format!("{} {pid}", host.system.now);
+    let (table, open) = join!(host.remote.script_once(key, script), fs.list(&folder));
+    (table, open.unwrap_or_default())
+}
 
 /// `Err` says why they cannot be seen.
 pub async fn listening(service: &Service<'_>) -> Result<Vec<SocketAddr>, String> {
-    let (host, process) = (service.host, &service.process);
-    // ss asks the kernel for the listeners alone, which is far quicker than /proc.
-    let from_proc = |pid: &str| format!("grep -h ' 0A ' /proc/{pid}/net/tcp /proc/{pid}/net/tcp6");
-    let script = match process.own_network {
-        true => from_proc(&process.pid.to_string()),
-        false => format!("ss -ltne || {}", from_proc("self")),
-    };
+    let process = &service.process;
     let worker = match service.probe.loaded.newest_child {
         Some(_) => witness::worker(service).await,
         None => None,
     };
-    let folder = format!("/proc/{}/fd/", worker.map_or(process.pid, |task| task.pid));
-    let (table, open) = join!(
-        host.remote.script_once(host.system.now, script),
-        host.remote
-            .batch(&host.fs.view, Batch::Stat, vec![folder.clone()]),
-    );
-    let own = open.iter().filter(|(key, _)| key[1..].starts_with(&folder));
-    let targets: Vec<&str> = own
-        .filter_map(|(_, record)| record.rsplit('|').next())
-        .collect();
+    let pid = worker.map_or(process.pid, |task| task.pid);
+    let (table, open) = table_and_files(service.host, pid, process.own_network).await;
+    let targets: Vec<&str> = open.values().map(|stat| &*stat.target).collect();
     if targets.iter().all(|target| target.is_empty()) {
         return Err("its sockets cannot be seen without privilege".into());
     }

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use futures::future::join_all;
 
 use super::{Outcome, sockets};
+use crate::collect::Host;
 use crate::collect::service::Service;
 use crate::model::{Reading, SshOffer};
 use crate::transport::read_offer;
@@ -28,13 +29,10 @@ const METHODS: [(&str, &[&str]); 5] = [
 ];
 
 /// Our own login, when it came through this very server: its offer, and `SSH_CONNECTION`.
-async fn own_login<'a>(service: &Service<'a>) -> Option<(&'a SshOffer, Vec<String>)> {
-    let host = service.host;
+pub async fn own_login<'a>(host: &Host<'a>, pid: u32) -> Option<(&'a SshOffer, Vec<String>)> {
     let offer = host.offer?;
     let lineage: Vec<_> = host.system.lineage(host.system.shell).collect();
-    let server = lineage
-        .iter()
-        .position(|task| task.pid == service.process.pid)?;
+    let server = lineage.iter().position(|task| task.pid == pid)?;
     // sudo clears the variable, but the process that started sudo still has it.
     let paths: Vec<String> = lineage[..server]
         .iter()
@@ -52,7 +50,7 @@ async fn own_login<'a>(service: &Service<'a>) -> Option<(&'a SshOffer, Vec<Strin
 
 /// With these, the dump applies the `Match` blocks that our own login met.
 pub async fn dump_arguments(service: &Service<'_>) -> Vec<String> {
-    let Some((offer, ends)) = own_login(service).await else {
+    let Some((offer, ends)) = own_login(service.host, service.process.pid).await else {
         return Vec::new();
     };
     let (user, client, server, port) = (&offer.user, &ends[0], &ends[2], &ends[3]);
@@ -65,7 +63,8 @@ pub async fn check(service: &Service<'_>, owned: &[SocketAddr]) -> Outcome {
         return Outcome::default();
     }
     let asked;
-    let (offer, own) = match (own_login(service).await, owned.first()) {
+    let login = own_login(service.host, service.process.pid).await;
+    let (offer, own) = match (login, owned.first()) {
         (Some((offer, _)), _) => (offer, true),
         (None, Some(&address)) if !service.process.own_network && service.dump.is_some() => {
             let stream = service.host.remote.tcp(sockets::reach(address)).await;
@@ -80,7 +79,7 @@ pub async fn check(service: &Service<'_>, owned: &[SocketAddr]) -> Outcome {
         }
         _ => return Outcome::not_run(CHECK, "its socket or its dump is out of reach"),
     };
-    let mut outcome = match &service.dump {
+    let mut outcome = match service.dump_or_forecast() {
         Some(dump) => compare(service, offer, own, dump).await,
         None => Outcome::not_run(CHECK, "there is no dump to compare with"),
     };

@@ -3,7 +3,7 @@
 # coreutils or BusyBox. The first argument of a batch function is a random marker.
 
 export LC_ALL=C TZ=UTC0 QUOTING_STYLE=literal SYSTEMD_PAGER='' SYSTEMD_COLORS=0
-unset POSIXLY_CORRECT
+unset POSIXLY_CORRECT cg_way
 
 # Runs a command for at most 20 seconds.
 cg_limit() {
@@ -15,10 +15,11 @@ cg_many() {
   cg_n=$1 cg_a=$2 cg_b=$3
   shift 3
   if [ $# -gt 4000 ]; then
-    # Each run of head starts without the empty line that it puts between files.
+    # Each run of head starts without the empty line that it puts between files. After a run that
+    # was killed there is no other, so that the answer lacks its end.
     # shellcheck disable=SC2016 # for the inner shell
     printf '%s\0' "$@" | xargs -0 -n 400 sh -c \
-      '"$0" "$@"; [ "$0" != head ] || echo' "$cg_n" "$cg_a" "$cg_b" --
+      '"$0" "$@"; [ $? -lt 126 ] || exit 255; [ "$0" != head ] || echo' "$cg_n" "$cg_a" "$cg_b" --
   else
     "$cg_n" "$cg_a" "$cg_b" -- "$@"
   fi
@@ -71,29 +72,54 @@ cg_journal() {
   journalctl --output-fields=MESSAGE,MESSAGE_ID,UNIT,JOB_TYPE,JOB_RESULT,RESULT "$@" || journalctl "$@"
 }
 
-# Prints a new process's start in ticks since boot, then the time of day at which its entry in
-# /proc was first looked at. The pair gives the time of boot to a tick, which btime does not.
+# Prints the starts of two new processes in ticks since boot, then the times of day at which their
+# entries in /proc were first looked at. Each pair gives the time of boot to a tick, which btime
+# does not.
 cg_clock() (
-  read -r cg_line < /proc/self/stat
-  echo "$cg_line"
-  exec stat -c %z /proc/self/stat
+  read -r cg_first < /proc/self/stat
+  echo "$cg_first"
+  (
+    read -r cg_second < /proc/self/stat
+    echo "$cg_second"
+    exec stat -c %z "/proc/${cg_first%% *}/stat" /proc/self/stat
+  )
+  # Keeps the two apart in a shell that saves the fork for a last command.
+  :
 )
 
+# The start of each of the files, then of each process's stat. /dev/null comes last, to show that
+# head got to the end.
 cg_processes() {
-  cg_many head -v -c2048 /proc/[0-9]*/stat
+  for cg_p; do
+    shift
+    if [ -f "$cg_p" ]; then set -- "$@" "$cg_p"; fi
+  done
+  cg_many head -v -c2048 "$@" /proc/[0-9]*/stat /dev/null
 }
+
+# Finds out, once, which program can change the user.
+cg_choose_as() {
+  if [ -n "${cg_way-}" ]; then
+    return
+  elif setpriv --reuid 65534 --regid 65534 --clear-groups true; then
+    cg_way=setpriv
+  elif chroot --skip-chdir / true; then
+    cg_way=chroot
+  else
+    cg_way=nsenter
+  fi
+} < /dev/null > /dev/null 3<&- 4<&- 5<&- 6<&- 7<&- 8<&- 9<&-
 
 # cg_as UID GID GROUPS COMMAND...: runs the command as that user, without a terminal or PAM session.
 cg_as() (
   cg_u=$1 cg_g=$2 cg_groups=${3:-$2}
   shift 3
   exec 3<&- 4<&- 5<&- 6<&- 7<&- 8<&- 9<&-
-  if setpriv --reuid 65534 --regid 65534 --clear-groups true; then
-    set -- setpriv --reuid "$cg_u" --regid "$cg_g" --groups "$cg_groups" "$@"
-  elif chroot --skip-chdir / true; then
-    set -- chroot --skip-chdir --userspec="+$cg_u:+$cg_g" --groups="$cg_groups" / "$@"
-  else
-    set -- nsenter -S "$cg_u" -G "$cg_g" "$@"
-  fi
+  cg_choose_as
+  case $cg_way in
+    setpriv) set -- setpriv --reuid "$cg_u" --regid "$cg_g" --groups "$cg_groups" "$@" ;;
+    chroot) set -- chroot --skip-chdir --userspec="+$cg_u:+$cg_g" --groups="$cg_groups" / "$@" ;;
+    *) set -- nsenter -S "$cg_u" -G "$cg_g" "$@" ;;
+  esac
   if command -v setsid > /dev/null; then setsid "$@"; else "$@"; fi
 )

@@ -9,17 +9,14 @@ stage=/sys/fs
 [ -d $stage ] || stage=/mnt
 mounts=$(cat /proc/self/mounts)
 mount -n -t tmpfs -o mode=755,size=256m confgap $stage
-root=$stage/root
-mkdir $root
 
-n=0
 seen=' '
 while read -r _ spelled type _; do
   case $seen in *" $spelled "*) continue ;; esac
   case $type in autofs | rootfs | nsfs | squashfs) continue ;; esac
   case $spelled in
     /dev/shm | /run/lock) ;;
-    /proc | /proc/* | /sys | /sys/* | /dev | /dev/* | /run/*/*) continue ;;
+    / | /proc | /proc/* | /sys | /sys/* | /dev | /dev/* | /run/*/*) continue ;;
     /var/lib/docker/* | /var/lib/kubelet/* | /var/lib/containers/*) continue ;;
   esac
   seen="$seen$spelled "
@@ -39,14 +36,36 @@ cover() {
   mount -n -o remount,bind,ro "$root$1"
 }
 
-cover /
-mount -n -o rbind /proc $root/proc
-mount -n -o rbind /dev $root/dev
-mount -n -o remount,bind,ro $root/dev
+# One mkdir and one mount do it all, where every mount takes an overlay.
+at_once() {
+  root=$stage/all folders=$stage/all
+  for point in / $points; do
+    n=$((n + 1))
+    folders="$folders $stage/u$n $stage/w$n"
+    printf 'confgap %s overlay lowerdir=%s,upperdir=%s,workdir=%s 0 0\n' \
+      "$root$point" "$point" $stage/u$n $stage/w$n
+  done > $stage/fstab || return
+  printf '%s %s none rbind 0 0\n' /proc $root/proc /dev $root/dev >> $stage/fstab || return
+  # shellcheck disable=SC2086 # split on purpose
+  mkdir $folders && mount -n -a -T $stage/fstab && [ -e $root/proc/self ] && [ -c $root/dev/null ]
+}
+
+one_by_one() {
+  root=$stage/root
+  mkdir $root
+  cover /
+  mount -n -o rbind /proc $root/proc
+  mount -n -o rbind /dev $root/dev
+  for point in $points; do
+    case $point in *\\*) point=$(printf %b "$point") ;; esac
+    if [ -e "$root$point" ]; then cover "$point"; fi
+  done
+}
+
 set -f
+n=0
 # shellcheck disable=SC2086 # split on purpose: /proc/mounts spells a space as \040
-for point in $(printf '%s\n' $seen | sort); do
-  case $point in *\\*) point=$(printf %b "$point") ;; esac
-  if [ "$point" != / ] && [ -e "$root$point" ]; then cover "$point"; fi
-done
+points=$(printf '%s\n' $seen | sort)
+at_once || one_by_one
+mount -n -o remount,bind,ro $root/dev
 exec chroot $root "$@"
