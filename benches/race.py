@@ -4,6 +4,7 @@
 Every host runs nginx and sshd, and every fifth has an nginx change that was never loaded.
 The floor logs in and runs `sudo true`; nothing can do the job with less. Needs Debian's pssh;
 `ansible` and `pyinfra` join the race when they are on PATH. CPU is the controller's own.
+`confgap` has the two probes and no history; `default` has every probe, and history.
 The hosts share this machine, so compare ratios.
 """
 
@@ -57,8 +58,9 @@ def contenders(lab: Lab, scanner: Path | None) -> dict[str, list[str]]:
         login += ["--data", f"ssh_known_hosts_file={lab.known_hosts}"]
         found["pyinfra"] = ["pyinfra", *login, str(fleet), "exec", "--", RUNBOOK]
     if scanner:
-        options = ["--probe", "nginx", "--probe", "sshd", "--no-history", "--format", "json"]
-        found["confgap"] = [str(scanner), "scan", "-i", str(lab.inventory), *options]
+        scan = [str(scanner), "scan", "-i", str(lab.inventory), "--format", "json"]
+        found["confgap"] = [*scan, "--probe", "nginx", "--probe", "sshd", "--no-history"]
+        found["default"] = [*scan, "--history", str(lab.state / "history.db")]
     return found
 
 
@@ -78,9 +80,10 @@ def timed(lab: Lab, argv: list[str]) -> tuple[subprocess.CompletedProcess[str], 
 
 def verify(name: str, done: subprocess.CompletedProcess[str], truth: dict[str, str]) -> None:
     """A time counts only for a run that did the job."""
-    if done.returncode != (2 if name == "confgap" else 0):
+    is_scan = name in ("confgap", "default")
+    if done.returncode != (2 if is_scan else 0):
         raise LabError(f"{name} exited {done.returncode}: {(done.stdout + done.stderr)[-500:]}")
-    if name == "confgap":
+    if is_scan:
         said = {host["host"]: host["status"] for host in json.loads(done.stdout)["hosts"]}
         if said != truth:
             raise LabError(f"confgap's verdicts are wrong: {said}")
