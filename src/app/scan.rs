@@ -1,10 +1,17 @@
 //! A scan from end to end: read each host, judge it, apply the policy, and keep the result.
 
+#[path = "../sweep/lanes.rs"]
+pub mod lanes;
+#[path = "../sweep/limits.rs"]
+pub mod limits;
+
 use std::path::{Path, PathBuf};
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{Stream, StreamExt, stream};
+use futures::{FutureExt, Stream, StreamExt, future, stream};
+use tokio::sync::watch;
 
 use super::recording::{self, Outcome, Recorded};
 use crate::collect::Options;
@@ -12,27 +19,28 @@ use crate::error::{Error, Result};
 use crate::history::History;
 use crate::inventory::{Fleet, Pattern};
 use crate::judge::judge;
-use crate::model::{
-    DigestKey, Failure, HostMemory, HostReport, SCHEMA, Scan, Stage, Status, Sweep, Time, Verdict,
-};
+use crate::model::{DigestKey, Failure, HostMemory, HostReport, SCHEMA, Scan, Stage, Sweep, Time};
 use crate::policy::Policy;
 use crate::probe::{Catalog, ProbeFile};
 use crate::sweep::Sweeper;
 use crate::text::printable;
 use crate::transport::Connector;
-
-/// How many hosts may be waiting to be judged and stored while others are read.
-const STORING: usize = 64;
+use lanes::Lanes;
+use limits::Room;
 
 /// How to read live hosts.
+#[derive(Clone)]
 pub struct Reach {
-    pub connector: Connector,
+    pub connector: Arc<Connector>,
     pub forks: usize,
     pub deadline: Duration,
     pub options: Options,
+    pub room: Arc<Room>,
+    pub lanes: Arc<Lanes>,
 }
 
 /// How to judge hosts, and where the results go.
+#[derive(Clone)]
 pub struct Scanner {
     pub catalog: Catalog,
     pub policy: Policy,
@@ -43,6 +51,16 @@ pub struct Scanner {
 
 /// A host's name and groups.
 type Named<'a> = (&'a str, &'a [String]);
+
+/// A host's result, and what kept it from being stored.
+type Settled = (HostReport, Option<Error>);
+
+/// A host that has been judged and stored, while others may still be read.
+#[derive(Clone, Copy)]
+pub struct Finished<'a> {
+    pub sweep: &'a Sweep,
+    pub report: &'a HostReport,
+}
 
 impl Scanner {
     pub fn sweeper<'a>(&'a self, reach: &'a Reach) -> Sweeper<'a> {
@@ -63,7 +81,7 @@ impl Scanner {
         fleet: &Fleet,
         reach: &Reach,
         stop: impl Future<Output = ()>,
-        progress: impl Fn(&HostReport),
+        progress: impl FnMut(Finished),
     ) -> Result<Scan> {
         self.record.as_deref().map(recording::prepare).transpose()?;
         let sweep = Sweep {
@@ -72,13 +90,49 @@ impl Scanner {
             limit: fleet.limit.clone(),
             ..self.sweep()
         };
-        let sweeper = self.sweeper(reach);
         let hosts: Vec<Named<'_>> = fleet.hosts.iter().map(|h| (&*h.name, &*h.groups)).collect();
-        let read = sweeper.run(&fleet.hosts).take_until(stop);
-        let read = read.map(|(at, facts)| (at, Recorded::new(hosts[at].0, hosts[at].1, at, facts)));
-        Ok(self
-            .finish(sweep, &hosts, read, &fleet.all_names, progress)
-            .await)
+        let shared = Arc::new((self.clone(), reach.clone(), self.sweeper(reach).key));
+        let (stopping, stopped) = watch::channel(false);
+        // A host keeps its place until it is stored, so at most `forks` hosts' facts exist at once.
+        let visit = |at: usize| {
+            let (shared, mut stopped) = (shared.clone(), stopped.clone());
+            let host = fleet.hosts[at].clone();
+            let work = move || async move {
+                let (scanner, reach, key) = &*shared;
+                let sweeper = Sweeper {
+                    key: key.clone(),
+                    ..scanner.sweeper(reach)
+                };
+                let facts = tokio::select! {
+                    biased;
+                    _ = stopped.wait_for(|&stopped| stopped) => return None,
+                    facts = reach.room.persist(|| sweeper.visit(&host)) => facts,
+                };
+                let read = Recorded::new(&host.name, &host.groups, at, facts);
+                Some(scanner.settle(read).await)
+            };
+            let (name, groups) = hosts[at];
+            reach.lanes.run(work).map(move |done| match done {
+                Some(settled) => Some((at, settled?)),
+                None => {
+                    let bug = Failure::new(Stage::Collect, "confgap failed on this host's facts")
+                        .hint("this is a bug in confgap; please report it with the message above");
+                    let report = HostReport::failure(name, groups, bug, Time::now());
+                    Some((at, (report, None)))
+                }
+            })
+        };
+        let settled = stream::iter(0..hosts.len())
+            .take_while(|_| future::ready(!*stopped.borrow()))
+            .map(visit)
+            .buffer_unordered(reach.forks.max(1))
+            .filter_map(future::ready);
+        let mut scan = pin!(self.finish(sweep, &hosts, settled, &fleet.all_names, progress));
+        tokio::select! {
+            scan = &mut scan => return Ok(scan),
+            () = stop => stopping.send_replace(true),
+        };
+        Ok(scan.await)
     }
 
     /// Judges a recording, with the probes that were selected when it was made unless `named`.
@@ -116,8 +170,9 @@ impl Scanner {
             .iter()
             .map(|(name, groups)| (&**name, &**groups))
             .collect();
-        let read = stream::iter(recorded.into_iter().enumerate());
-        Ok(self.finish(sweep, &hosts, read, &[], |_| ()).await)
+        let settled = stream::iter(recorded).then(|read| self.settle(read));
+        let settled = settled.enumerate();
+        Ok(self.finish(sweep, &hosts, settled, &[], |_| ()).await)
     }
 
     fn sweep(&self) -> Sweep {
@@ -152,21 +207,22 @@ impl Scanner {
         &self,
         mut sweep: Sweep,
         hosts: &[Named<'_>],
-        read: impl Stream<Item = (usize, Recorded)>,
+        settled: impl Stream<Item = (usize, Settled)>,
         inventory: &[String],
-        progress: impl Fn(&HostReport),
+        mut progress: impl FnMut(Finished),
     ) -> Scan {
         let mut troubles = Vec::new();
         if let Some((history, fleet)) = &self.history {
             troubles.extend(history.begin(fleet, &sweep).await.err());
         }
         let mut reports: Vec<Option<HostReport>> = vec![None; hosts.len()];
-        let settled = read.map(|(at, host)| async move { (at, self.settle(host).await) });
-        let mut settled = pin!(settled.buffer_unordered(STORING));
+        let mut settled = pin!(settled);
         while let Some((at, (report, trouble))) = settled.next().await {
-            progress(&report);
+            let (sweep, report) = (&sweep, &report);
+            progress(Finished { sweep, report });
             troubles.extend(trouble);
-            reports[at] = Some(report);
+            // A copy has no spare capacity, and does not pin the memory that the facts took.
+            reports[at] = Some(report.clone());
         }
         sweep.interrupted = reports.contains(&None);
         sweep.finished_at = Time::now();
@@ -197,7 +253,7 @@ impl Scanner {
     }
 
     /// Judges and stores one host. A failure to store it does not hide its result.
-    async fn settle(&self, read: Recorded) -> (HostReport, Option<Error>) {
+    async fn settle(&self, read: Recorded) -> Settled {
         let history = self.history.as_ref().map(|(history, _)| history);
         let mut trouble = self
             .record
@@ -217,20 +273,16 @@ impl Scanner {
                     }
                     None => Ok(HostMemory::default()),
                 };
-                let known = prior.as_ref().ok().cloned().unwrap_or_default();
+                let blank = HostMemory::default();
+                let known = prior.as_ref().unwrap_or(&blank);
                 let (report, memory) =
-                    judge(&read.host, &read.groups, &facts, &self.catalog, &known);
+                    judge(&read.host, &read.groups, &facts, &self.catalog, known);
                 // Memory that was built without the stored one must not replace it.
                 let memory = prior.is_ok().then_some(memory);
                 trouble = trouble.or(prior.err());
                 (report, memory)
             }
         };
-        // Replaced libraries make a host stale only for those who ask.
-        let any_stale = report.with_verdict(Verdict::Stale).next().is_some();
-        if self.policy.gate.fail_on.library && any_stale {
-            report.status = report.status.min(Status::Stale);
-        }
         self.policy.apply(&mut report);
         if let Some(history) = history {
             trouble = trouble.or(history.store(&report, memory.as_ref()).await.err());

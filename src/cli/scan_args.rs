@@ -1,6 +1,7 @@
 //! The flags of every command that reads hosts, and the scanner that they describe.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
@@ -10,7 +11,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::connection_args::ConnectionArgs;
 use super::history_args::HistoryArgs;
 use super::inventory_args::InventoryArgs;
-use crate::app::scan::{Reach, Scanner};
+use crate::app::scan::{Finished, Reach, Scanner};
+use crate::app::scan::{lanes::Lanes, limits::Room};
 use crate::collect::Options;
 use crate::error::{Error, Result};
 use crate::history::{Archive, History};
@@ -116,9 +118,13 @@ impl ScanArgs {
 
     pub fn reach(&self, fleet: &Fleet, settings: &Settings) -> Result<Reach> {
         let expectations = self.expectations(settings)?;
+        let connector = Arc::new(self.connection.connector(&fleet.config)?);
+        let forks = self.connection.forks(&fleet.config)?;
         Ok(Reach {
-            connector: self.connection.connector(&fleet.config)?,
-            forks: self.connection.forks(&fleet.config)?,
+            connector,
+            forks,
+            room: Arc::new(Room::new(forks)),
+            lanes: Arc::new(Lanes::start(forks.min(fleet.hosts.len()))?),
             deadline: self.host_timeout,
             options: Options {
                 run_validators: self.run_validators,
@@ -189,11 +195,11 @@ pub async fn scan_with_progress(scanner: &Scanner, fleet: &Fleet, reach: &Reach)
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} hosts, {elapsed} {msg}");
     let bar = ProgressBar::new(fleet.hosts.len() as u64)
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-    let stale = std::cell::Cell::new(0);
-    let progress = |report: &crate::model::HostReport| {
-        if matches!(report.status, Status::Stale | Status::Failed) {
-            stale.set(stale.get() + 1);
-            bar.set_message(format!("({} with findings)", stale.get()));
+    let mut stale = 0;
+    let progress = |host: Finished| {
+        if matches!(host.report.status, Status::Stale | Status::Failed) {
+            stale += 1;
+            bar.set_message(format!("({stale} with findings)"));
         }
         bar.inc(1);
     };

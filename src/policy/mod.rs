@@ -7,7 +7,7 @@ pub mod waivers;
 
 use crate::cli::Exit;
 use crate::error::Result;
-use crate::model::{Finding, HostReport, Scan, Sweep, Time, Waiver, Waivers};
+use crate::model::{Finding, HostReport, Scan, Status, Sweep, Time, Verdict, Waiver, Waivers};
 use crate::settings::Settings;
 use crate::text::printable;
 pub use gate::{Case, Gate, Standing};
@@ -68,6 +68,10 @@ impl Policy {
 
     /// Marks the findings that are waived or in grace, and says why one is in doubt.
     pub fn apply(&self, report: &mut HostReport) {
+        // Replaced libraries make a host stale only for those who ask.
+        if self.gate.fail_on.library && report.with_verdict(Verdict::Stale).next().is_some() {
+            report.status = report.status.min(Status::Stale);
+        }
         for finding in &mut report.services {
             self.mark(finding, &report.host, &report.groups, report.scanned_at);
         }

@@ -1,7 +1,7 @@
 //! A TCP connection to a server.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -34,6 +34,13 @@ pub async fn tcp(endpoint: &Endpoint, deadline: Instant) -> Result<Box<dyn Strea
             Ok(Ok(stream)) => {
                 let (reader, writer) = stream.into_split();
                 return Ok(Box::new(tokio::io::join(PromptAck(reader), writer)));
+            }
+            // The same error means that the ports have run out, which passes.
+            Ok(Err(cause))
+                if cause.kind() == io::ErrorKind::AddrNotAvailable
+                    && lacks_source(address, source) =>
+            {
+                error = io::Error::other("this machine has no address to connect from");
             }
             Ok(Err(cause)) => error = cause,
             Err(_) => error = io::ErrorKind::TimedOut.into(),
@@ -89,6 +96,16 @@ async fn connect(address: SocketAddr, source: Option<IpAddr>) -> io::Result<TcpS
     }
     socket.set_nodelay(true)?;
     socket.connect(address).await
+}
+
+/// Asks the kernel for a route, with a datagram socket that sends nothing.
+fn lacks_source(address: SocketAddr, source: Option<IpAddr>) -> bool {
+    let any: IpAddr = match address {
+        SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+        SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+    };
+    let routed = UdpSocket::bind((source.unwrap_or(any), 0)).and_then(|it| it.connect(address));
+    routed.is_err_and(|error| error.kind() == io::ErrorKind::AddrNotAvailable)
 }
 
 /// Acknowledges what arrives at once. sshd leaves Nagle's algorithm on until a command starts, so

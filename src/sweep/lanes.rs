@@ -1,0 +1,160 @@
+//! The threads on which hosts are read and judged.
+//!
+//! Each has a runtime of its own, so a host stays on one thread from login to verdict and none of
+//! its many small steps has to wake another.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::task::{LocalSet, spawn_local};
+use tokio::time::{Instant, sleep_until};
+
+use crate::error::{Error, Result};
+
+/// One history serves them all, so more would only wait for it.
+const MOST: usize = 8;
+const TICK: Duration = Duration::from_millis(100);
+
+type Job = Box<dyn FnOnce() -> LocalBoxFuture<'static, ()> + Send>;
+
+/// Dropping it ends the threads, with the connections that were made on them.
+pub struct Lanes {
+    jobs: Option<mpsc::UnboundedSender<Job>>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Lanes {
+    /// How many this machine has use for.
+    pub fn most() -> usize {
+        thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST))
+    }
+
+    /// Starts enough for `hosts` at once, or as many of those as the machine allows.
+    pub fn start(hosts: usize) -> Result<Self> {
+        let (jobs, queue) = mpsc::unbounded_channel();
+        let queue = Arc::new(Mutex::new(queue));
+        let mut threads = Vec::new();
+        for _ in 0..hosts.clamp(1, Self::most()) {
+            match spawn(queue.clone()) {
+                Ok(thread) => threads.push(thread),
+                Err(_) if !threads.is_empty() => break,
+                Err(error) => return Err(Error::new(format!("cannot start threads: {error}"))),
+            }
+        }
+        Ok(Self {
+            jobs: Some(jobs),
+            threads,
+        })
+    }
+
+    /// Runs `work` on the first lane that has time for it. `None` if it panics. Dropping the
+    /// future cancels the work.
+    pub async fn run<T: Send + 'static, F: Future<Output = T> + 'static>(
+        &self,
+        work: impl FnOnce() -> F + Send + 'static,
+    ) -> Option<T> {
+        let (mut reply, result) = oneshot::channel();
+        let job = move || {
+            let work = Box::pin(work());
+            let job = async move {
+                tokio::select! {
+                    biased;
+                    () = reply.closed() => {}
+                    value = work => drop(reply.send(value)),
+                }
+            };
+            job.boxed_local()
+        };
+        self.jobs.as_ref()?.send(Box::new(job)).ok()?;
+        result.await.ok()
+    }
+}
+
+impl Drop for Lanes {
+    fn drop(&mut self) {
+        self.jobs = None;
+        // A job may have held the last reference.
+        (self.threads).retain(|lane| lane.thread().id() != thread::current().id());
+        self.threads.drain(..).for_each(|lane| drop(lane.join()));
+    }
+}
+
+type Queue = Arc<Mutex<mpsc::UnboundedReceiver<Job>>>;
+
+fn spawn(queue: Queue) -> std::io::Result<JoinHandle<()>> {
+    let (ready, started) = std::sync::mpsc::channel();
+    let serve = move || {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        match builder.enable_all().build() {
+            Ok(runtime) => {
+                let _ = ready.send(Ok(()));
+                LocalSet::new().block_on(&runtime, take_jobs(queue));
+                // A name lookup that still hangs must not hold the process.
+                runtime.shutdown_background();
+            }
+            Err(error) => drop(ready.send(Err(error))),
+        }
+    };
+    // The stack of a main thread, since the parsers' limits on depth are set for that.
+    let lane = thread::Builder::new().name("lane".into());
+    let lane = lane.stack_size(8 << 20).spawn(serve)?;
+    started.recv().map_err(std::io::Error::other)??;
+    Ok(lane)
+}
+
+async fn take_jobs(queue: Queue) {
+    spawn_local(watch_for_stalls());
+    loop {
+        let Some(job) = queue.lock().await.recv().await else {
+            return;
+        };
+        spawn_local(job());
+        // A new task joins the end of a run queue. So the next host starts only when all that were
+        // ready have had their turn, and a busy lane takes no more than it can serve in time.
+        let _ = spawn_local(tokio::spawn(async {})).await;
+        tokio::task::yield_now().await;
+    }
+}
+
+thread_local! {
+    /// The stalls so far, and when the next tick is due.
+    static STALLS: Cell<(Duration, Option<Instant>)> = const { Cell::new((Duration::ZERO, None)) };
+}
+
+async fn watch_for_stalls() {
+    loop {
+        let due = Instant::now() + TICK;
+        STALLS.set((stalled(), Some(due)));
+        sleep_until(due).await;
+    }
+}
+
+/// For how long in all this lane has been kept from its hosts: by its own work, or by a machine
+/// that did not run it. Zero on any other thread.
+pub fn stalled() -> Duration {
+    let (before, due) = STALLS.get();
+    let late = due.map(|due| due.elapsed()).filter(|&late| late > TICK);
+    before + late.unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_costs_one_job_and_a_blocked_lane_knows_it() {
+        let lanes = Lanes::start(1).unwrap();
+        assert_eq!(lanes.run(async || panic!("a bug")).await, None::<()>);
+        let blocked = lanes.run(async || {
+            let before = stalled();
+            thread::sleep(5 * TICK);
+            stalled() - before
+        });
+        assert!(blocked.await.unwrap() >= 3 * TICK);
+    }
+}
