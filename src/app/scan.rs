@@ -19,7 +19,10 @@ use crate::error::{Error, Result};
 use crate::history::History;
 use crate::inventory::{Fleet, Pattern};
 use crate::judge::judge;
-use crate::model::{DigestKey, Failure, HostMemory, HostReport, SCHEMA, Scan, Stage, Sweep, Time};
+use crate::model::{
+    DigestKey, Failure, HostMemory, HostReport, SCHEMA, Scan, Shards, Stage, Sweep, Time,
+};
+use crate::notify;
 use crate::policy::Policy;
 use crate::probe::{Catalog, ProbeFile};
 use crate::sweep::Sweeper;
@@ -47,6 +50,10 @@ pub struct Scanner {
     /// The history, and the fleet's name in it.
     pub history: Option<(History, String)>,
     pub record: Option<PathBuf>,
+    /// Only this shard's hosts are scanned.
+    pub shards: Option<Shards>,
+    /// A shard then leaves its findings for the one that finishes last.
+    pub has_alerts: bool,
 }
 
 /// A host's name and groups.
@@ -84,13 +91,14 @@ impl Scanner {
         progress: impl FnMut(Finished),
     ) -> Result<Scan> {
         self.record.as_deref().map(recording::prepare).transpose()?;
-        let sweep = Sweep {
+        let mut sweep = Sweep {
             inventory: fleet.sources.clone(),
             inventory_digest: Some(fleet.digest()),
             limit: fleet.limit.clone(),
             ..self.sweep()
         };
         let hosts: Vec<Named<'_>> = fleet.hosts.iter().map(|h| (&*h.name, &*h.groups)).collect();
+        let own = self.own_hosts(&mut sweep, &hosts).await?;
         let shared = Arc::new((self.clone(), reach.clone(), self.sweeper(reach).key));
         let (stopping, stopped) = watch::channel(false);
         // A host keeps its place until it is stored, so at most `forks` hosts' facts exist at once.
@@ -108,6 +116,7 @@ impl Scanner {
                     _ = stopped.wait_for(|&stopped| stopped) => return None,
                     facts = reach.room.persist(|| sweeper.visit(&host)) => facts,
                 };
+                reach.connector.close_idle_jumps(reach.room.idle_jumps);
                 let read = Recorded::new(&host.name, &host.groups, at, facts);
                 Some(scanner.settle(read).await)
             };
@@ -122,7 +131,7 @@ impl Scanner {
                 }
             })
         };
-        let settled = stream::iter(0..hosts.len())
+        let settled = stream::iter(own)
             .take_while(|_| future::ready(!*stopped.borrow()))
             .map(visit)
             .buffer_unordered(reach.forks.max(1))
@@ -157,7 +166,7 @@ impl Scanner {
             });
             self.catalog = self.catalog.narrow(&used.cloned().collect::<Vec<_>>())?;
         }
-        let sweep = Sweep {
+        let mut sweep = Sweep {
             replayed: true,
             limit: limit.map(str::to_owned),
             ..self.sweep()
@@ -170,8 +179,10 @@ impl Scanner {
             .iter()
             .map(|(name, groups)| (&**name, &**groups))
             .collect();
-        let settled = stream::iter(recorded).then(|read| self.settle(read));
-        let settled = settled.enumerate();
+        let own = self.own_hosts(&mut sweep, &hosts).await?;
+        let mut recorded: Vec<_> = recorded.into_iter().enumerate().collect();
+        recorded.retain(|(at, _)| own.binary_search(at).is_ok());
+        let settled = stream::iter(recorded).then(async |(at, read)| (at, self.settle(read).await));
         Ok(self.finish(sweep, &hosts, settled, &[], |_| ()).await)
     }
 
@@ -191,6 +202,7 @@ impl Scanner {
                 rustix::system::uname().nodename().to_string_lossy()
             ),
             started_at: Time::now(),
+            shards: self.shards.clone(),
             probes: self
                 .catalog
                 .files()
@@ -201,6 +213,25 @@ impl Scanner {
         };
         self.policy.describe(&mut sweep);
         sweep
+    }
+
+    /// Joins the other shards, if there are any, and gives the places of the hosts to scan.
+    async fn own_hosts(&self, sweep: &mut Sweep, hosts: &[Named<'_>]) -> Result<Vec<usize>> {
+        if let Some((history, fleet)) = self.history.as_ref().filter(|_| self.shards.is_some()) {
+            let roll = hosts
+                .iter()
+                .map(|&(name, groups)| (name.into(), groups.into()));
+            match history.join(fleet, sweep, roll.collect()).await {
+                Ok(fits) => fits?,
+                Err(error) => tracing::warn!(
+                    "this shard could not join its sweep: {}",
+                    printable(&error.to_string())
+                ),
+            }
+        }
+        Ok(Vec::from_iter(
+            (0..hosts.len()).filter(|&at| sweep.takes(hosts[at].0)),
+        ))
     }
 
     async fn finish(
@@ -224,24 +255,39 @@ impl Scanner {
             // A copy has no spare capacity, and does not pin the memory that the facts took.
             reports[at] = Some(report.clone());
         }
-        sweep.interrupted = reports.contains(&None);
         sweep.finished_at = Time::now();
-        let unfinished = |(name, groups): &Named<'_>| {
+        let mut all = Vec::new();
+        for (report, (name, groups)) in reports.into_iter().zip(hosts) {
+            if report.is_some() || !sweep.takes(name) {
+                all.extend(report);
+                continue;
+            }
+            sweep.interrupted = true;
             let failure = Failure::new(Stage::Collect, "the scan was interrupted");
-            HostReport::failure(name, groups, failure, sweep.finished_at)
-        };
-        let reports = reports.into_iter().zip(hosts);
-        let hosts = reports
-            .map(|(report, host)| report.unwrap_or_else(|| unfinished(host)))
-            .collect();
+            let report = HostReport::failure(name, groups, failure, sweep.finished_at);
+            progress(Finished {
+                sweep: &sweep,
+                report: &report,
+            });
+            all.push(report);
+        }
         let mut scan = Scan {
             schema: SCHEMA,
             sweep,
-            hosts,
+            hosts: all,
         };
         self.policy.summarise(&mut scan);
-        if let Some((history, _)) = &self.history {
-            troubles.extend(history.finish(&scan.sweep, inventory).await.err());
+        if let Some((history, fleet)) = &self.history {
+            if self.has_alerts {
+                troubles.extend(notify::leave(&history.shelf(fleet), &scan).await.err());
+            }
+            match (
+                history.finish(&scan.sweep, inventory).await,
+                &mut scan.sweep.shards,
+            ) {
+                (Ok(missing), Some(shards)) => shards.missing = missing,
+                (finished, _) => troubles.extend(finished.err()),
+            }
         }
         if let Some(first) = troubles.first() {
             tracing::warn!(

@@ -7,19 +7,15 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use clap::{Args, value_parser};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use secrecy::SecretString;
 
+use crate::app::scan::limits;
 use crate::error::{Error, Result};
 use crate::model::{AnsibleConfig, Sourced};
 use crate::settings::parse_span;
 use crate::text;
 use crate::transport::{Connector, Flags, Transport, parse_bool};
 
-const DEFAULT_FORKS: u64 = 256;
-/// A host behind a ProxyCommand takes three pipes and a process handle.
-const FILES_PER_HOST: u64 = 4;
-const RESERVED_FILES: u64 = 64;
 const PASSWORD_FILE_LIMIT: u64 = 64 * 1024;
 
 /// As in Ansible, a host's variables beat these flags.
@@ -89,7 +85,7 @@ pub struct ConnectionArgs {
     #[arg(long, value_enum, default_value_t, value_name = "CLIENT")]
     transport: Transport,
 
-    /// How many hosts to work on at once [default: Ansible's forks where set, else up to 256]
+    /// How many hosts to work on at once [default: Ansible's forks where set, else up to 512]
     #[arg(short = 'f', long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     forks: Option<u64>,
 }
@@ -132,14 +128,7 @@ impl ConnectionArgs {
             }
             (flag, _) => flag,
         };
-        let wanted = asked.unwrap_or(DEFAULT_FORKS);
-        let needed = (wanted.saturating_mul(FILES_PER_HOST)).saturating_add(RESERVED_FILES);
-        let room =
-            (allow_open_files(needed).saturating_sub(RESERVED_FILES) / FILES_PER_HOST).max(1);
-        if asked.is_some() && room < wanted {
-            tracing::warn!("the limit on open files allows {room} forks, not {wanted}");
-        }
-        Ok(usize::try_from(wanted.min(room)).unwrap_or(usize::MAX))
+        Ok(limits::forks(asked))
     }
 }
 
@@ -149,18 +138,6 @@ fn up_to_a_day(text: &str) -> Result<Duration, String> {
     (span.or_else(|| parse_span(text).ok()?.to_std().ok()))
         .filter(|span| span.as_secs() <= 86_400)
         .ok_or_else(|| "expected a span of up to a day, such as 90s or 5m".to_owned())
-}
-
-/// Raises the soft limit towards `needed`, and returns the limit that then holds.
-fn allow_open_files(needed: u64) -> u64 {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let before = current.unwrap_or(u64::MAX);
-    let raised = needed.min(maximum.unwrap_or(u64::MAX));
-    let current = Some(raised);
-    if raised > before && setrlimit(Resource::Nofile, Rlimit { current, maximum }).is_ok() {
-        return raised;
-    }
-    before
 }
 
 /// The names under which one of the two passwords can be asked for or named.

@@ -115,9 +115,10 @@ fn tables(listing: &Listing, earlier: usize) -> String {
     let sweeps = listing.sweeps.iter().map(|sweep| {
         [
             sweep.started_at.readable(),
-            match sweep.interrupted {
-                true => "unfinished".to_owned(),
-                false => span_text(sweep.finished_at - sweep.started_at),
+            match sweep.shards.as_ref().filter(|it| !it.missing.is_empty()) {
+                Some(shards) => format!("unfinished: lacks {}", shards.missing_text()),
+                None if sweep.interrupted => "unfinished".to_owned(),
+                None => span_text(sweep.finished_at - sweep.started_at),
             },
             sweep.operator.clone(),
             sweep.version.clone(),

@@ -46,13 +46,36 @@ impl OutputArgs {
         self.write(&Document::new(&history::record_of(scan), Some(scan)))
     }
 
+    /// For a scan that was printed as it went. `finish` waits for the end of that.
+    pub fn write_printed(
+        &self,
+        scan: &Scan,
+        finish: impl FnOnce() -> io::Result<()>,
+    ) -> Result<()> {
+        self.write_with(
+            &Document::new(&history::record_of(scan), Some(scan)),
+            |_| finish(),
+        )
+    }
+
     pub fn write_record(&self, record: &Record) -> Result<()> {
         self.write(&Document::new(record, None))
     }
 
+    fn write(&self, document: &Document) -> Result<()> {
+        self.write_with(document, |options| {
+            let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+            report::write(&mut out, self.format, document, options).and_then(|()| out.flush())
+        })
+    }
+
     /// Tries every output, so that one full disk does not hide the result, and returns the first
     /// error. Files come first, since a pager can hold standard output for hours.
-    fn write(&self, document: &Document) -> Result<()> {
+    fn write_with(
+        &self,
+        document: &Document,
+        print: impl FnOnce(&Options) -> io::Result<()>,
+    ) -> Result<()> {
         let mut options = self.options();
         let mut results: Vec<Result<()>> = Vec::new();
         for &(format, ref path) in &self.outputs {
@@ -61,17 +84,12 @@ impl OutputArgs {
             }));
         }
         options.colour = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
-        let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-        results.push(
-            match report::write(&mut out, self.format, document, &options)
-                .and_then(|()| out.flush())
-            {
-                Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Error::new(format!(
-                    "cannot write to standard output: {error}"
-                ))),
-                _ => Ok(()),
-            },
-        );
+        results.push(match print(&options) {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Error::new(format!(
+                "cannot write to standard output: {error}"
+            ))),
+            _ => Ok(()),
+        });
         self.warn_of_host_list(document);
         let mut errors = results.into_iter().filter_map(Result::err);
         let first = errors.next();

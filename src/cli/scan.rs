@@ -1,19 +1,25 @@
 //! `confgap scan`
 
+mod feed;
+
+use std::io::{IsTerminal, stdout};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
 
 use super::output_args::OutputArgs;
 use super::policy_args::{ConfigArgs, PolicyArgs};
-use super::scan_args::{ScanArgs, runtime, scan_with_progress};
+use super::scan_args::{ScanArgs, runtime, scan_and_tell};
 use super::{Exit, print};
 use crate::app::scan::Scanner;
 use crate::error::Result;
-use crate::model::{Host, Scan};
+use crate::model::{Host, Scan, Shard, Shards};
 use crate::notify;
+use crate::report::Format;
 use crate::settings::Settings;
 use crate::text::printable;
+use feed::Feed;
 
 #[derive(Args)]
 pub struct ScanCommand {
@@ -23,6 +29,20 @@ pub struct ScanCommand {
     /// List the hosts that would be scanned, and connect to none
     #[arg(long, help_heading = "Inventory", conflicts_with = "replay")]
     list_hosts: bool,
+
+    /// Scan only one of N parts of the hosts, counted from 0: 0/4 to 3/4
+    #[arg(
+        long,
+        value_name = "I/N",
+        help_heading = "Shards",
+        conflicts_with = "local"
+    )]
+    shard: Option<Shard>,
+
+    /// A name that all the shards of this run share, and that no other run has
+    #[arg(long, value_name = "NAME", help_heading = "Shards", requires = "shard")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    sweep: Option<String>,
 
     /// Also save each host's redacted facts in this folder
     #[arg(long, value_name = "DIR", help_heading = "Recording")]
@@ -60,15 +80,34 @@ impl ScanCommand {
     async fn live(&self, settings: &Settings) -> Result<Exit> {
         let fleet = self.scan.fleet()?;
         if self.list_hosts {
-            let names = fleet.hosts.iter().map(|host| printable(&host.name) + "\n");
+            let is_own = |host: &&Host| self.shard.is_none_or(|shard| shard.holds(&host.name));
+            let own = fleet.hosts.iter().filter(is_own);
+            let names = own.map(|host| printable(&host.name) + "\n");
             return print(&names.collect::<String>()).map(|()| Exit::Clean);
         }
         let policy = self.policy.policy(settings)?;
         let mut scanner = self.scan.scanner(settings, policy, &fleet.sources)?;
+        self.configure(&mut scanner, settings);
+        let reach = self.scan.reach(&fleet, settings)?;
+        let streams = self.output.format == Format::Jsonl;
+        let mut feed = streams.then(Feed::start).transpose()?;
+        let with_bar = !(streams && stdout().is_terminal());
+        let scan = scan_and_tell(&scanner, &fleet, &reach, with_bar, |host| {
+            feed.iter_mut().for_each(|feed| feed.add(host))
+        });
+        let scan = scan.await?;
+        let written = match feed {
+            Some(feed) => self.output.write_printed(&scan, || feed.finish()),
+            None => self.output.write_scan(&scan),
+        };
+        alert(settings, &scanner, &scan, &fleet.hosts).await;
+        written.map(|()| scanner.policy.exit(&scan))
+    }
+
+    fn configure(&self, scanner: &mut Scanner, settings: &Settings) {
         scanner.record.clone_from(&self.record);
-        let scan =
-            scan_with_progress(&scanner, &fleet, &self.scan.reach(&fleet, settings)?).await?;
-        self.conclude(settings, &scanner, &scan, &fleet.hosts).await
+        scanner.shards = self.shard.map(|it| Shards::new(it, self.sweep.clone()));
+        scanner.has_alerts = !self.policy.no_alerts && !settings.alerts.destinations.is_empty();
     }
 
     async fn replay(&mut self, settings: &Settings, folder: &Path) -> Result<Exit> {
@@ -85,25 +124,18 @@ impl ScanCommand {
             self.scan.inventory.limit.as_deref(),
             !self.scan.probe.is_empty(),
         );
+        self.configure(&mut scanner, settings);
         let scan = scanner.replay(folder, limit, named).await?;
-        self.conclude(settings, &scanner, &scan, &[]).await
+        let written = self.output.write_scan(&scan);
+        alert(settings, &scanner, &scan, &[]).await;
+        written.map(|()| scanner.policy.exit(&scan))
     }
+}
 
-    async fn conclude(
-        &self,
-        settings: &Settings,
-        scanner: &Scanner,
-        scan: &Scan,
-        hosts: &[Host],
-    ) -> Result<Exit> {
-        let written = self.output.write_scan(scan);
-        match &scanner.history {
-            _ if self.policy.no_alerts || settings.alerts.destinations.is_empty() => {}
-            Some((history, fleet)) => {
-                drop(notify::send(settings, scan, hosts, history, fleet).await)
-            }
-            None => tracing::warn!("no alerts are sent, since only a history can tell what is new"),
-        }
-        written.map(|()| scanner.policy.exit(scan))
+async fn alert(settings: &Settings, scanner: &Scanner, scan: &Scan, hosts: &[Host]) {
+    match &scanner.history {
+        _ if !scanner.has_alerts => {}
+        Some((history, fleet)) => notify::announce(settings, scan, hosts, history, fleet).await,
+        None => tracing::warn!("no alerts are sent, since only a history can tell what is new"),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::connection_args::ConnectionArgs;
@@ -17,7 +17,7 @@ use crate::collect::Options;
 use crate::error::{Error, Result};
 use crate::history::{Archive, History};
 use crate::inventory::Fleet;
-use crate::model::{Expectation, Scan, Status};
+use crate::model::{Expectation, Scan, Shards, Status};
 use crate::policy::Policy;
 use crate::probe::Catalog;
 use crate::settings::Settings;
@@ -147,6 +147,8 @@ impl ScanArgs {
             policy: policy.with_probes(&self.probe),
             history: history.map(|history| (history, self.history.fleet(settings, sources))),
             record: None,
+            shards: None,
+            has_alerts: false,
         })
     }
 
@@ -192,9 +194,25 @@ pub fn interruption() -> Result<impl Future<Output = ()>> {
 
 /// Scans with a progress bar, which is drawn only on a terminal. Ctrl-C keeps what has finished.
 pub async fn scan_with_progress(scanner: &Scanner, fleet: &Fleet, reach: &Reach) -> Result<Scan> {
+    scan_and_tell(scanner, fleet, reach, true, |_| ()).await
+}
+
+/// The same, and `tell` may print each host as it finishes.
+pub async fn scan_and_tell(
+    scanner: &Scanner,
+    fleet: &Fleet,
+    reach: &Reach,
+    with_bar: bool,
+    mut tell: impl FnMut(Finished),
+) -> Result<Scan> {
+    let shard = scanner.shards.as_ref().and_then(Shards::own);
+    let own = (fleet.hosts.iter()).filter(|host| shard.is_none_or(|it| it.holds(&host.name)));
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} hosts, {elapsed} {msg}");
-    let bar = ProgressBar::new(fleet.hosts.len() as u64)
+    let bar = ProgressBar::new(own.count() as u64)
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    if !with_bar {
+        bar.set_draw_target(ProgressDrawTarget::hidden());
+    }
     let mut stale = 0;
     let progress = |host: Finished| {
         if matches!(host.report.status, Status::Stale | Status::Failed) {
@@ -202,6 +220,7 @@ pub async fn scan_with_progress(scanner: &Scanner, fleet: &Fleet, reach: &Reach)
             bar.set_message(format!("({stale} with findings)"));
         }
         bar.inc(1);
+        tell(host);
     };
     bar.tick();
     let scan = scanner.live(fleet, reach, interruption()?, progress).await;

@@ -78,11 +78,16 @@ fn blind_spots(report: &HostReport) -> Vec<BlindSpot> {
     spots
 }
 
-/// Lengthens the host's latest run of these probes, or starts another.
-pub fn note(db: &Connection, host: i64, sweep: &Sweep, report: &HostReport) -> Fallible<()> {
+/// Stores the names of the sweep's probes.
+pub fn probes_of(db: &Connection, sweep: &Sweep) -> Fallible<String> {
     let mut names: Vec<&str> = sweep.probes.iter().map(|p| p.name.as_str()).collect();
     names.sort_unstable();
-    let probes = texts::put_json(db, &names)?;
+    texts::put_json(db, &names)
+}
+
+/// Lengthens the host's latest run of these probes, or starts another.
+pub fn note(db: &Connection, host: i64, sweep: &Sweep, report: &HostReport) -> Fallible<()> {
+    let probes = probes_of(db, sweep)?;
     let (outcome, at) = (Outcome::of(report), sweep.started_at);
     let latest: Option<(i64, String, Time, Time)> = db.first(
         "SELECT id, outcome, first_at, last_at FROM coverage WHERE host = ?1 AND probes = ?2

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::database::Database;
 use super::shelf::Shelf;
 use super::sweeps::{self, Underway};
-use super::{hosts, key};
+use super::{hosts, key, shards};
 use crate::error::{Error, Result};
 use crate::model::{DigestKey, HostMemory, HostReport, Sweep};
 
@@ -62,6 +62,25 @@ impl History {
         self.database.write(begin).await
     }
 
+    /// For a shard, before [`Self::begin`]: gives `sweep` the id and the start of the sweep that
+    /// it is part of. `roll` has the hosts of all the shards. The inner error is a shard that does
+    /// not fit the others.
+    pub async fn join(
+        &self,
+        fleet: &str,
+        sweep: &mut Sweep,
+        roll: Vec<(String, Vec<String>)>,
+    ) -> Result<Result<()>> {
+        let Some(shards) = &mut sweep.shards else {
+            return Ok(Ok(()));
+        };
+        shards.missing = (0..shards.count).collect();
+        let (shards, own, fleet) = (shards.clone(), sweep.clone(), fleet.to_owned());
+        let join = move |db: &_| shards::join(db, &fleet, &own, &shards, &roll);
+        let joint = self.database.write_durably(join).await?;
+        Ok(joint.map(|joint| (sweep.id, sweep.started_at) = (joint.id, joint.started_at)))
+    }
+
     /// The host's last known state. It is empty if `machine` shows that the host was rebuilt.
     pub async fn memory(&self, host: &str, machine: Option<&str>) -> Result<HostMemory> {
         let underway = self.underway()?;
@@ -80,13 +99,13 @@ impl History {
     }
 
     /// Ends the sweep. `inventory` names every host before any `--limit`: the fleet's other hosts
-    /// are retired. An empty one retires none.
-    pub async fn finish(&self, sweep: &Sweep, inventory: &[String]) -> Result<()> {
+    /// are retired. An empty one retires none. Returns the sweep's shards that have yet to finish.
+    pub async fn finish(&self, sweep: &Sweep, inventory: &[String]) -> Result<Vec<u32>> {
         let underway = self.underway()?;
         let (sweep, inventory) = (sweep.clone(), inventory.to_vec());
         let finish = move |db: &_| {
-            let fleet = sweeps::finish(db, &underway, &sweep)?;
-            hosts::take_stock(db, fleet, &underway.sweep, &inventory)
+            let (fleet, missing) = sweeps::finish(db, &underway, &sweep)?;
+            hosts::take_stock(db, fleet, &underway.sweep, &inventory).map(|()| missing)
         };
         self.database.write_durably(finish).await
     }

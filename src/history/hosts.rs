@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 use super::database::Fallible;
 use super::sql::{Connection, Sql};
 use super::sweeps::{self, FleetRow, Underway};
-use super::{coverage, fleet, join, memory, windows};
+use super::{coverage, fleet, join, memory, shards, windows};
 use crate::model::{Ending, HostMemory, HostReport, Sweep, Time};
 
 struct HostRow {
@@ -89,6 +89,9 @@ pub fn store(
         (host.id, serde_json::to_string(&report.groups)?),
     )?;
     reinstate(db, host.id, sweep)?;
+    if sweep.shards.is_some() {
+        shards::unmark(db, host.id, sweep)?;
+    }
     coverage::note(db, host.id, sweep, report)?;
     if report.error.is_some() {
         return Ok(());
@@ -162,9 +165,9 @@ pub fn take_stock(
     if inventory.is_empty() || sweep.replayed || !fleet::is_whole_inventory(&sweep.inventory) {
         return Ok(());
     }
-    for &(_, id, added_at, retired_at, offset) in absent.into_values() {
-        // A sweep that began later may have read a newer inventory.
-        if retired_at.is_none() && added_at <= sweep.started_at {
+    for (name, &(_, id, added_at, retired_at, offset)) in absent {
+        // A sweep that began later may have read a newer inventory, and so may another shard.
+        if retired_at.is_none() && added_at <= sweep.started_at && sweep.takes(name) {
             db.run(
                 "UPDATE hosts SET retired_at = ?2 WHERE id = ?1",
                 (id, sweep.started_at),

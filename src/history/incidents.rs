@@ -79,6 +79,61 @@ fn members(windows: &[WindowRecord]) -> Vec<Vec<usize>> {
     groups.into_iter().map(|group| group.members).collect()
 }
 
+/// The same grouping for a scan's hosts as they finish, when later ones are not known yet. An
+/// incident takes its name from the first of its windows to arrive.
+#[derive(Default)]
+pub struct Arrivals(HashMap<String, Vec<Begun>>);
+
+struct Begun {
+    id: Arc<str>,
+    first_start: Time,
+    last_start: Time,
+    end: Option<Time>,
+    contents: HashSet<String>,
+    last_host: Arc<str>,
+}
+
+impl Arrivals {
+    /// Moves the windows of one host into the incidents that earlier hosts began.
+    pub fn name(&mut self, windows: &mut [WindowRecord]) {
+        for record in windows {
+            let (probe, instance, names) = subject_of(record);
+            let subject = [probe, instance, &names.join("\0")].join("\0");
+            let content = content_of(record).map(|digests| digests.join(" "));
+            let (start, end) = (record.window.start, record.window.end);
+            let same_files = |it: &Begun| {
+                content.as_ref().is_some_and(|c| it.contents.contains(c))
+                    && it.end.is_none_or(|end| start <= end + STRAGGLER)
+                    && end.is_none_or(|end| it.first_start <= end + STRAGGLER)
+            };
+            let same_time =
+                |it: &Begun| it.first_start - PAUSE <= start && start <= it.last_start + PAUSE;
+            let begun = self.0.entry(subject).or_default();
+            let find = |fits: &dyn Fn(&Begun) -> bool| {
+                (begun.iter()).position(|it| it.last_host != record.host && fits(it))
+            };
+            match find(&same_files).or_else(|| find(&same_time)) {
+                Some(at) => {
+                    let it = &mut begun[at];
+                    it.first_start = it.first_start.min(start);
+                    it.last_start = it.last_start.max(start);
+                    it.end = it.end.zip(end).map(|(a, b)| a.max(b));
+                    it.contents.extend(content);
+                    (it.last_host, record.incident) = (record.host.clone(), it.id.clone());
+                }
+                None => begun.push(Begun {
+                    id: record.incident.clone(),
+                    first_start: start,
+                    last_start: start,
+                    end,
+                    contents: content.into_iter().collect(),
+                    last_host: record.host.clone(),
+                }),
+            }
+        }
+    }
+}
+
 fn subject_of(record: &WindowRecord) -> Subject<'_> {
     let mut names: Vec<&str> = record.window.paths.iter().map(String::as_str).collect();
     names.extend(record.changes.iter().map(|change| &*change.path));

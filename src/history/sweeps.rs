@@ -1,9 +1,10 @@
 //! Fleets, and who scanned them when.
 
 use super::database::Fallible;
+use super::shards;
 use super::sql::{Connection, Sql};
 use super::texts::{self, Parsed};
-use crate::model::{Sweep, Time};
+use crate::model::{Shards, Sweep, Time};
 
 /// The sweep that a scan is storing.
 pub struct Underway {
@@ -48,22 +49,30 @@ pub fn begin(db: &Connection, underway: &Underway) -> Fallible<FleetRow> {
         (fleet.id, &sweep.id),
     )?;
     if known.is_none() {
-        db.run(
-            "INSERT INTO sweeps (fleet, id, started_at, provenance) VALUES (?1, ?2, ?3, ?4)
-             ON CONFLICT DO NOTHING",
-            (
-                fleet.id,
-                &sweep.id,
-                sweep.started_at,
-                provenance(db, sweep)?,
-            ),
-        )?;
+        insert(db, fleet.id, sweep)?;
     }
     Ok(fleet)
 }
 
-pub fn finish(db: &Connection, underway: &Underway, sweep: &Sweep) -> Fallible<FleetRow> {
+pub fn insert(db: &Connection, fleet: i64, sweep: &Sweep) -> Fallible<()> {
+    db.run(
+        "INSERT INTO sweeps (fleet, id, started_at, provenance) VALUES (?1, ?2, ?3, ?4)
+         ON CONFLICT DO NOTHING",
+        (fleet, &sweep.id, sweep.started_at, provenance(db, sweep)?),
+    )
+}
+
+/// Returns the sweep's shards that have yet to finish, too.
+pub fn finish(
+    db: &Connection,
+    underway: &Underway,
+    sweep: &Sweep,
+) -> Fallible<(FleetRow, Vec<u32>)> {
     let fleet = begin(db, underway)?;
+    let sweep = match sweep.shards {
+        Some(_) => &shards::add_finished(db, fleet.id, sweep)?,
+        None => sweep,
+    };
     db.run(
         "UPDATE sweeps SET finished_at = ?3, provenance = ?4 WHERE fleet = ?1 AND id = ?2",
         (
@@ -73,7 +82,7 @@ pub fn finish(db: &Connection, underway: &Underway, sweep: &Sweep) -> Fallible<F
             provenance(db, sweep)?,
         ),
     )?;
-    Ok(fleet)
+    Ok((fleet, shards::missing(sweep).to_vec()))
 }
 
 /// Stores the part of a sweep that the next one most likely repeats.
@@ -82,6 +91,10 @@ fn provenance(db: &Connection, sweep: &Sweep) -> Fallible<String> {
         id: String::new(),
         started_at: Time::default(),
         finished_at: Time::default(),
+        shards: (sweep.shards.clone()).map(|shards| Shards {
+            index: None,
+            ..shards
+        }),
         ..sweep.clone()
     };
     texts::put_json(db, &lasting)
@@ -89,10 +102,14 @@ fn provenance(db: &Connection, sweep: &Sweep) -> Fallible<String> {
 
 /// Oldest first.
 pub fn load(db: &Connection, fleet: i64) -> Fallible<Vec<Sweep>> {
+    load_since(db, fleet, Time::default())
+}
+
+pub fn load_since(db: &Connection, fleet: i64, since: Time) -> Fallible<Vec<Sweep>> {
     let rows: Vec<(String, Time, Option<Time>, String)> = db.all(
-        "SELECT id, started_at, finished_at, provenance FROM sweeps WHERE fleet = ?1
-         ORDER BY started_at, id",
-        [fleet],
+        "SELECT id, started_at, finished_at, provenance FROM sweeps
+         WHERE fleet = ?1 AND started_at >= ?2 ORDER BY started_at, id",
+        (fleet, since),
     )?;
     let mut parsed = Parsed::<Sweep>::default();
     let sweeps = rows.into_iter().map(|(id, started_at, finished, digest)| {

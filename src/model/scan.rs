@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{FailOn, Failure, Finding, Gap, Stage, Time, Verdict, Waivers, words};
+use super::{FailOn, Failure, Finding, Gap, Shards, Stage, Time, Verdict, Waivers, words};
 
 /// The `schema` of every JSON document. Fields and enum values may be added without raising it.
 pub const SCHEMA: u32 = 1;
@@ -42,6 +42,9 @@ pub struct Sweep {
     pub inventory: Vec<String>,
     pub inventory_digest: Option<String>,
     pub limit: Option<String>,
+    /// Set if it was split with `--shard`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shards: Option<Shards>,
     pub probes: Vec<ProbeVersion>,
     /// The facts came from a recording, not from the hosts.
     #[serde(default)]
@@ -56,6 +59,14 @@ pub struct Sweep {
     /// The grace period, or 0 for none.
     #[serde(default)]
     pub grace_ms: i64,
+}
+
+impl Sweep {
+    /// Whether the host is this scanner's to scan, as every host is without shards.
+    pub fn takes(&self, host: &str) -> bool {
+        let own = self.shards.as_ref().and_then(Shards::own);
+        own.is_none_or(|shard| shard.holds(host))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -7,6 +7,7 @@ mod ledger;
 mod mail;
 mod outbox;
 mod route;
+mod shards;
 mod slack;
 mod webhook;
 
@@ -25,6 +26,7 @@ pub use alert::News;
 use ledger::{Round, is_news};
 use outbox::Outbox;
 use route::Routes;
+pub use shards::{announce, leave};
 
 /// Call it last, once the policy has summarised the scan and the history has finished the sweep.
 /// `hosts` give the owners, and `fleet` is the name under which the sweep began.
@@ -69,13 +71,15 @@ pub async fn send(
     };
     let record = record_of(scan);
     let round = Round::new(scan, &record, elsewhere.as_ref(), fleet);
+    // The shards of a sweep have one id, and still must not send at once.
+    let sender = format!("{:016x}", rand::random::<u64>());
     let serve = async |(destination, outbox): (&Destination, &Outbox)| {
         let mut notes = Vec::new();
         let takes = |host: &str| routes.takes(destination, host);
         let mut done = (outbox.fill(&round, gate_of(destination, scan), takes, &mut notes)).await;
         // Whoever stopped the scan does not want to wait for a slow server.
         if done.is_ok() && !scan.sweep.interrupted {
-            done = outbox.flush(&scan.sweep.id, &mut notes).await;
+            done = outbox.flush(&sender, &mut notes).await;
         }
         notes.extend(done.err().map(|error| error.to_string()));
         let named = |note| format!("alerts to {}: {note}", destination.name);

@@ -29,7 +29,8 @@ fn saw_its_hosts(rule: &Rule, scan: &Scan) -> bool {
     let (sweep, pattern) = (&scan.sweep, &rule.waiver.hosts);
     let is_local = sweep.inventory.is_empty() && !sweep.replayed;
     let was_scanned = |name: &str| scan.hosts.iter().any(|host| host.host == name.trim());
-    (sweep.limit.is_none() && !is_local)
-        || sweep.limit.as_ref() == Some(pattern)
+    let is_whole = sweep.shards.as_ref().is_none_or(|shards| shards.count == 1);
+    (is_whole && sweep.limit.is_none() && !is_local)
+        || (is_whole && sweep.limit.as_ref() == Some(pattern))
         || pattern.split([',', ':']).all(was_scanned)
 }

@@ -16,6 +16,10 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
     pub fn get(&self, key: K, make: impl FnOnce(&K) -> V) -> V {
         lock(&self.0).entry(key).or_insert_with_key(make).clone()
     }
+
+    pub fn values(&self) -> Vec<V> {
+        lock(&self.0).values().cloned().collect()
+    }
 }
 
 /// Locks `mutex` even after a panic elsewhere, so that one host cannot spoil the others.

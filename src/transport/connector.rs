@@ -43,6 +43,11 @@ impl Connector {
         self
     }
 
+    /// Closes all but `keep` of the connections to jump hosts that no host is using.
+    pub fn close_idle_jumps(&self, keep: usize) {
+        self.client.close_idle_jumps(keep);
+    }
+
     /// Makes a fresh login and becomes the wanted user. Every step has a deadline.
     pub async fn connect(&self, host: &Host) -> Result<Box<dyn Session>, Failure> {
         (self.waiting.until_up(&host.name, || self.attempt(host))).await

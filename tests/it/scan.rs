@@ -1,5 +1,9 @@
 //! `confgap scan` without hosts: on recordings of lab hosts, on loopback, and with bad input.
 
+mod fleet;
+mod limits;
+mod shards;
+
 use std::fs;
 use std::net::TcpListener;
 use std::path::Path;

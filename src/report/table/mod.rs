@@ -56,6 +56,9 @@ fn summary(page: &mut Page, scan: &Scan) -> io::Result<()> {
                 "Nothing stale was found, but not everything could be checked.",
             ),
             (false, true) => (YELLOW, "Nothing could be checked."),
+            _ if scan.hosts.is_empty() && sweep.shards.is_some() => {
+                (PLAIN, "No host falls to this shard.")
+            }
             (false, false) => (YELLOW, "No service was found that the probes know."),
         };
         page.text(0, style.bold(), text)?;
@@ -88,6 +91,16 @@ fn summary(page: &mut Page, scan: &Scan) -> io::Result<()> {
             PLAIN,
             &format!("Scanned at {at} in {}.", span_text(took)),
         )?,
+    }
+    if let Some((shards, own)) = (sweep.shards.as_ref()).and_then(|it| Some((it, it.own()?))) {
+        let text = match shards.missing.is_empty() {
+            true => format!("These are the hosts of shard {own}."),
+            false => format!(
+                "These are the hosts of shard {own}. The sweep still lacks {}.",
+                shards.missing_text()
+            ),
+        };
+        page.text(0, PLAIN, &text)?;
     }
     if sweep.interrupted {
         let text = "The scan was interrupted. Hosts that had not finished are unknown.";

@@ -24,6 +24,16 @@ struct State {
 }
 
 impl Bastion {
+    /// Keeps up to `room` of the connections that no host is using, and takes them off `room`.
+    pub fn close_idle(&self, room: &mut usize) {
+        // While it is locked, a host is logging in or about to.
+        if let Ok(mut state) = self.0.try_lock() {
+            state.connections.retain(|it| {
+                Arc::strong_count(it) > 1 || room.checked_sub(1).map(|left| *room = left).is_some()
+            });
+        }
+    }
+
     /// The least busy connection. The caller counts as its load for as long as it holds it.
     /// Logins happen one at a time, which no `MaxStartups` objects to.
     pub async fn connection(

@@ -39,6 +39,12 @@ impl Client {
         self.establish(route, credentials, false).await
     }
 
+    pub fn close_idle_jumps(&self, mut keep: usize) {
+        for bastion in self.bastions.values() {
+            bastion.close_idle(&mut keep);
+        }
+    }
+
     fn establish<'a>(
         &'a self,
         route: &'a Route,

@@ -3,7 +3,7 @@
 mod delivery;
 mod mail;
 mod scan;
-mod servers;
+pub mod servers;
 
 use std::path::Path;
 use std::sync::Arc;

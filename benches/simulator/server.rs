@@ -1,0 +1,177 @@
+//! The SSH server of the simulated fleet.
+
+#[path = "delay.rs"]
+mod delay;
+#[path = "tape.rs"]
+mod tape;
+
+use std::collections::HashMap;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use russh::keys::{Algorithm, PrivateKey, PublicKey};
+use russh::server::{Auth, ChannelOpenHandle, Config, Handler, Msg, Session, VerifiedPublicKey};
+use russh::{Channel, ChannelId, MethodKind, Preferred, cipher, compression, kex, mac};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+use tape::{Player, Tape};
+
+/// On every address of the loopback interface, and on no other.
+pub fn listen() -> io::Result<TcpListener> {
+    let socket = TcpSocket::new_v4()?;
+    socket.bind_device(Some(b"lo"))?;
+    socket.bind((Ipv4Addr::UNSPECIFIED, 0).into())?;
+    socket.listen(4096)
+}
+
+pub struct Fleet {
+    config: Arc<Config>,
+    authorized: PublicKey,
+    /// Host N answers from the tape N modulo their number.
+    turns: Vec<Arc<Tape>>,
+    tapes: Vec<Arc<Tape>>,
+    delay: Duration,
+}
+
+impl Fleet {
+    pub fn new(
+        host_key: PrivateKey,
+        authorized: PublicKey,
+        sources: &[String],
+        delay: Duration,
+    ) -> Arc<Self> {
+        // The sshd probe compares this offer with the source's config, which fleet.py sets to match.
+        let preferred = Preferred {
+            kex: vec![
+                kex::CURVE25519,
+                kex::EXTENSION_SUPPORT_AS_SERVER,
+                kex::EXTENSION_OPENSSH_STRICT_KEX_AS_SERVER,
+            ]
+            .into(),
+            key: vec![Algorithm::Ed25519].into(),
+            cipher: vec![cipher::AES_128_GCM].into(),
+            mac: vec![mac::HMAC_SHA256_ETM].into(),
+            compression: vec![compression::NONE].into(),
+            ..Preferred::DEFAULT
+        };
+        let config = Config {
+            methods: [MethodKind::PublicKey][..].into(),
+            auth_rejection_time: Duration::ZERO,
+            keys: vec![host_key],
+            preferred,
+            ..Config::default()
+        };
+        let mut tapes = HashMap::new();
+        let turns = sources.iter().map(|source| {
+            let tape = tapes.entry(source);
+            Arc::clone(tape.or_insert_with(|| Arc::new(Tape::new(source))))
+        });
+        Arc::new(Self {
+            config: Arc::new(config),
+            authorized,
+            turns: turns.collect(),
+            tapes: tapes.into_values().collect(),
+            delay,
+        })
+    }
+
+    /// How many requests were answered, and how many of them a real host had to be asked.
+    pub fn counts(&self) -> (usize, usize) {
+        let counts = self.tapes.iter().map(|tape| tape.counts());
+        counts.fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1))
+    }
+
+    pub async fn serve(self: Arc<Self>, listener: TcpListener) {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => drop(tokio::spawn(self.clone().host(stream))),
+                Err(error) => {
+                    eprintln!("cannot accept: {error}");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+
+    async fn host(self: Arc<Self>, stream: TcpStream) -> Result<(), russh::Error> {
+        let IpAddr::V4(address) = stream.local_addr()?.ip() else {
+            return Ok(());
+        };
+        let number = address.to_bits().wrapping_sub(0x7f01_0000);
+        let tape = self.turns[number as usize % self.turns.len()].clone();
+        stream.set_nodelay(true)?;
+        // TCP's own handshake.
+        tokio::time::sleep(self.delay).await;
+        let stream = delay::delayed(stream, self.delay);
+        let host = Host {
+            player: Player::new(tape, number),
+            fleet: self.clone(),
+        };
+        russh::server::run_stream(self.config.clone(), stream, host)
+            .await?
+            .await
+    }
+}
+
+struct Host {
+    fleet: Arc<Fleet>,
+    player: Player,
+}
+
+fn reported(error: io::Error) -> russh::Error {
+    eprintln!("cannot record: {error}");
+    error.into()
+}
+
+impl Handler for Host {
+    type Error = russh::Error;
+
+    async fn auth_publickey(
+        &mut self,
+        _: &str,
+        key: VerifiedPublicKey<'_>,
+    ) -> Result<Auth, Self::Error> {
+        Ok(
+            match key.public_key.key_data() == self.fleet.authorized.key_data() {
+                true => Auth::Accept,
+                false => Auth::reject(),
+            },
+        )
+    }
+
+    async fn channel_open_session(
+        &mut self,
+        _: Channel<Msg>,
+        reply: ChannelOpenHandle,
+        _: &mut Session,
+    ) -> Result<(), Self::Error> {
+        reply.accept().await;
+        Ok(())
+    }
+
+    async fn exec_request(
+        &mut self,
+        channel: ChannelId,
+        command: &[u8],
+        session: &mut Session,
+    ) -> Result<(), Self::Error> {
+        let command = String::from_utf8_lossy(command);
+        let greeting = self.player.start(&command).await.map_err(reported)?;
+        session.channel_success(channel)?;
+        session.data(channel, greeting)
+    }
+
+    async fn data(
+        &mut self,
+        channel: ChannelId,
+        data: &[u8],
+        session: &mut Session,
+    ) -> Result<(), Self::Error> {
+        match self.player.hear(data).await.map_err(reported)? {
+            Some(answer) => session.data(channel, answer),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! `scan --format jsonl`, which prints each host as it finishes.
+
+use std::io::{self, Write};
+use std::sync::mpsc;
+use std::thread::{self, JoinHandle};
+
+use crate::app::scan::Finished;
+use crate::error::{Error, Result};
+use crate::history::{Arrivals, record_of};
+use crate::model::{SCHEMA, Scan, Sweep, Time};
+use crate::report::{self, Document, Format};
+
+/// A thread writes the lines, so that a reader that falls behind holds up no host.
+pub struct Feed {
+    lines: mpsc::Sender<Vec<u8>>,
+    writer: JoinHandle<io::Result<()>>,
+    incidents: Arrivals,
+}
+
+impl Feed {
+    pub fn start() -> Result<Self> {
+        let (lines, waiting) = mpsc::channel::<Vec<u8>>();
+        let write = move || (waiting.iter()).try_for_each(|lines| io::stdout().write_all(&lines));
+        let writer = thread::Builder::new().spawn(write);
+        Ok(Self {
+            lines,
+            writer: writer.map_err(|e| Error::new(format!("cannot start threads: {e}")))?,
+            incidents: Arrivals::default(),
+        })
+    }
+
+    pub fn add(&mut self, host: Finished) {
+        let so_far = Scan {
+            schema: SCHEMA,
+            sweep: Sweep {
+                finished_at: Time::now(),
+                ..host.sweep.clone()
+            },
+            hosts: vec![host.report.clone()],
+        };
+        let mut record = record_of(&so_far);
+        self.incidents.name(&mut record.windows);
+        let (document, mut lines) = (Document::new(&record, Some(&so_far)), Vec::new());
+        // Memory takes any write, and `finish` tells why the writer has stopped.
+        let _ = report::write(&mut lines, Format::Jsonl, &document, &Default::default());
+        let _ = self.lines.send(lines);
+    }
+
+    /// Waits until every line is written.
+    pub fn finish(self) -> io::Result<()> {
+        drop(self.lines);
+        let ended = |_| Err(io::Error::other("its thread has ended"));
+        self.writer.join().unwrap_or_else(ended)
+    }
+}

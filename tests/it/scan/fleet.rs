@@ -1,0 +1,235 @@
+//! A fleet that needs no lab: hosts that are all this machine, reached locally or through the
+//! benchmarks' simulator, and one small service on it.
+
+#[path = "../../../benches/simulator/server.rs"]
+mod simulator;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::{BufRead, BufReader, Lines};
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::Arc;
+use std::thread::sleep;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::settings::{confgap, run};
+
+/// It ends with the test, even one that fails.
+pub struct Running(pub Child);
+
+impl Running {
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.0)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(self.pid(), signal).unwrap();
+    }
+
+    pub fn code(&mut self) -> i32 {
+        self.0.wait().unwrap().code().unwrap()
+    }
+
+    pub fn lines(&mut self) -> Lines<BufReader<ChildStdout>> {
+        BufReader::new(self.0.stdout.take().unwrap()).lines()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+pub fn start(command: &mut Command) -> Running {
+    Running(command.stdout(Stdio::piped()).spawn().unwrap())
+}
+
+pub struct Fleet {
+    home: TempDir,
+    _service: Running,
+    /// Each host's variables, as on a line of the inventory.
+    hosts: BTreeMap<String, String>,
+}
+
+impl Fleet {
+    /// Local hosts `h00`, `h01` and so on. Those that are `stale` name a config file that was
+    /// written after the service started.
+    pub fn new(hosts: usize, stale: impl Fn(usize) -> bool) -> Self {
+        let home = tempfile::tempdir().unwrap();
+        let work = home.path().join("work");
+        fs::create_dir_all(work.join("probes")).unwrap();
+        let seconds = format!("600.{}", rand::random::<u32>());
+        let probe = format!(
+            "name: toy\nprocess: {{name: sleep, title: '^sleep {seconds}$'}}\n\
+             vars: {{config: [{{value: {}/old.conf}}]}}\nfiles: $config\n",
+            work.display()
+        );
+        fs::write(work.join("probes/toy.yml"), probe).unwrap();
+        fs::write(work.join("old.conf"), "a\n").unwrap();
+        sleep(Duration::from_millis(100));
+        let service = start(Command::new("sleep").arg(seconds));
+        sleep(Duration::from_millis(300));
+        fs::write(work.join("new.conf"), "b\n").unwrap();
+        let vars = |n| match stale(n) {
+            true => format!("confgap_toy_config={}/new.conf", work.display()),
+            false => String::new(),
+        };
+        let fleet = Self {
+            hosts: (0..hosts).map(|n| (name(n), vars(n))).collect(),
+            home,
+            _service: service,
+        };
+        fleet.write_inventory();
+        fleet
+    }
+
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.home.path().join("work").join(file)
+    }
+
+    fn write_inventory(&self) {
+        let lines = self.hosts.iter().map(|(n, vars)| format!("{n} {vars}\n"));
+        let lines: String = lines.collect();
+        let text = format!("[web]\n{lines}[all:vars]\nansible_connection=local\n");
+        fs::write(self.path("hosts.ini"), text).unwrap();
+    }
+
+    pub fn names(&self) -> BTreeSet<String> {
+        self.hosts.keys().cloned().collect()
+    }
+
+    pub fn remove(&mut self, host: &str) {
+        self.hosts.remove(host).unwrap();
+        self.write_inventory();
+    }
+
+    pub fn over_ssh(&mut self, host: &str, address: &str, port: u16, options: &str) {
+        *self.hosts.get_mut(host).unwrap() += &format!(
+            " ansible_connection=ssh ansible_host={address} ansible_port={port} \
+             ansible_ssh_args='-F none -o IdentityAgent=none {options}'"
+        );
+        self.write_inventory();
+    }
+
+    /// The host accepts a connection and says nothing, for as long as the listener lives.
+    pub fn silence(&mut self, host: &str) -> TcpListener {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        self.over_ssh(host, "127.0.0.1", port, "-o ConnectTimeout=600");
+        listener
+    }
+
+    /// Puts the first `hosts` behind the simulator, which records from this machine.
+    pub fn simulate(&mut self, hosts: usize, delay: Duration) -> Arc<simulator::Fleet> {
+        let key = |seed| {
+            let pair = russh::keys::ssh_key::private::Ed25519Keypair::from_seed(&[seed; 32]);
+            russh::keys::PrivateKey::from(pair)
+        };
+        let (host_key, user_key) = (key(1), key(2));
+        (user_key.write_openssh_file(&self.path("key"), Default::default())).unwrap();
+        let public = host_key.public_key().to_openssh().unwrap();
+        fs::write(self.path("known"), format!("* {public}\n")).unwrap();
+        let (authorized, sources) = (user_key.public_key().clone(), ["sh -c".to_owned()]);
+        let fleet = simulator::Fleet::new(host_key, authorized, &sources, delay);
+        let (served, (tell, told)) = (fleet.clone(), std::sync::mpsc::channel());
+        let serve = async move {
+            let listener = simulator::listen().unwrap();
+            tell.send(listener.local_addr().unwrap().port()).unwrap();
+            served.serve(listener).await
+        };
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        std::thread::spawn(move || runtime.enable_all().build().unwrap().block_on(serve));
+        let (port, options) = (told.recv().unwrap(), "-i key -o UserKnownHostsFile=known");
+        for n in 0..hosts {
+            self.over_ssh(&name(n), &format!("127.1.0.{n}"), port, options);
+        }
+        fleet
+    }
+
+    pub fn confgap(&self, line: &str) -> Command {
+        let mut command = confgap(self.home.path());
+        command.args(line.split_whitespace());
+        command
+    }
+
+    pub fn scan(&self, flags: &str) -> Command {
+        self.confgap(&format!(
+            "scan -i hosts.ini --probe-dir probes --probe toy {flags}"
+        ))
+    }
+}
+
+pub fn name(number: usize) -> String {
+    format!("h{number:02}")
+}
+
+/// The exit code and the document.
+pub fn json(command: &mut Command) -> (i32, Value) {
+    let (code, out, err) = run(command.arg("--format=json"));
+    (code, serde_json::from_str(&out).expect(&err))
+}
+
+/// Of a scan or a report.
+pub fn with_status(document: &Value, status: &str) -> BTreeSet<String> {
+    let hosts = document["hosts"].as_array().unwrap().iter();
+    let hosts = hosts.filter(|host| host["status"] == status);
+    hosts.map(|h| h["host"].as_str().unwrap().into()).collect()
+}
+
+#[test]
+fn the_simulator_plays_one_recording_as_many_machines_at_a_distance() {
+    let mut fleet = Fleet::new(12, |n| n % 4 == 0);
+    let simulator = fleet.simulate(12, Duration::from_millis(50));
+    let (code, scan) = json(&mut fleet.scan("--no-history"));
+    assert_eq!(with_status(&scan, "stale"), [0, 4, 8].map(name).into());
+    assert_eq!((code, with_status(&scan, "in-sync").len()), (2, 9));
+    let hosts = scan["hosts"].as_array().unwrap().iter();
+    let machines: BTreeSet<_> = hosts.map(|h| h["system"]["machine"].as_str()).collect();
+    if fs::read_to_string("/etc/machine-id").is_ok_and(|id| id.len() > 32) {
+        assert_eq!(machines.len(), 12);
+    }
+
+    let (answered, recorded) = simulator.counts();
+    let began = std::time::Instant::now();
+    assert_eq!(json(&mut fleet.scan("--no-history --limit h01")).0, 0);
+    let (requests, again) = simulator.counts();
+    assert_eq!(again, recorded, "a request has a marker of a new kind");
+    let round_trips = requests - answered + 7;
+    assert!(began.elapsed() > Duration::from_millis(50) * round_trips as u32);
+}
+
+#[test]
+fn json_lines_and_the_history_get_each_host_while_another_hangs() {
+    let mut fleet = Fleet::new(4, |n| n < 2);
+    let _silent = fleet.silence("h03");
+    let mut scan = start(&mut fleet.scan("--format jsonl --output jsonl=all.jsonl"));
+    let parse = |line: &str| serde_json::from_str::<Value>(line).unwrap();
+    let mut lines = scan.lines().map(|line| parse(&line.unwrap()));
+    let mut printed: Vec<Value> = lines.by_ref().take(3).collect();
+    printed.sort_by_key(|line| line["host"].to_string());
+    let states: Vec<_> = printed.iter().map(|line| &line["state"]).collect();
+    assert_eq!(states, ["stale", "stale", "in-sync"]);
+    assert_eq!(printed[0]["incident"], printed[1]["incident"]);
+    let (_, report) = json(&mut fleet.confgap("report"));
+    assert_eq!(with_status(&report, "stale"), [0, 1].map(name).into());
+
+    scan.signal(Signal::INT);
+    printed.extend(lines);
+    assert_eq!(scan.code(), 2);
+    let file = fs::read_to_string(fleet.path("all.jsonl")).unwrap();
+    let mut whole: Vec<Value> = file.lines().map(parse).collect();
+    for line in printed.iter_mut().chain(&mut whole) {
+        for field in ["time", "period", "at_most_ms", "incident"] {
+            line[field] = line[field].is_null().into();
+        }
+    }
+    assert_eq!(printed, whole);
+    assert_eq!(printed[3]["state"], "unknown");
+}
