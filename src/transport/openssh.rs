@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::PathBuf;
+use std::process::Stdio;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -44,6 +45,8 @@ pub struct OpensshLink {
     shared: bool,
     control_path: Option<PathBuf>,
     running: Option<(Child, Stderr)>,
+    /// See [`minder`].
+    minder: Option<Child>,
     folder: TempDir,
 }
 
@@ -67,6 +70,7 @@ impl OpensshLink {
             shared: endpoint.options.is_on("controlpath", false),
             control_path: None,
             running: None,
+            minder: None,
             folder,
         }
         .with_user_of(&command.destination.value))
@@ -118,6 +122,15 @@ impl OpensshLink {
     }
 }
 
+/// A process that ends `ssh` if we are killed. With a terminal, `ssh` passes on no end of input,
+/// and so would stay for as long as a command on the host hangs.
+fn minder(ssh: &Child) -> Option<Child> {
+    let mut sh = Command::new("/bin/sh");
+    sh.args(["-c", "read -r _; kill \"$0\"", &ssh.id()?.to_string()]);
+    sh.stdin(Stdio::piped()).stdout(Stdio::null());
+    sh.stderr(Stdio::null()).kill_on_drop(true).spawn().ok()
+}
+
 fn private_folder(credentials: &Credentials) -> io::Result<TempDir> {
     let folder = tempfile::Builder::new()
         .prefix("confgap")
@@ -152,6 +165,7 @@ impl Link for OpensshLink {
             let message = format!("cannot run {}: {error}", self.program);
             Failure::new(Stage::Connect, message).hint("install the OpenSSH client")
         })?;
+        self.minder = terminal.then(|| minder(&child)).flatten();
         self.running = Some((child, stderr));
         Ok(Box::new(pipes))
     }

@@ -18,6 +18,10 @@ pub trait Session: Send {
     /// and its standard error is dropped. Output that is cut short or too long is a failure.
     async fn run(&mut self, script: &str) -> Result<Vec<u8>, Failure>;
 
+    /// Called before the first request, has the host kill all that this session has started if the
+    /// connection ends during a request. Scripts must then not `wait` without naming a process.
+    fn tie(&mut self) {}
+
     /// Opens a TCP connection from the host itself, or says why that is not possible.
     async fn open_tcp(&mut self, address: SocketAddr) -> Result<Box<dyn Stream>, String>;
 

@@ -2,6 +2,7 @@
 
 mod escalation;
 mod start;
+mod watch;
 
 use std::net::SocketAddr;
 
@@ -11,12 +12,15 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::link::Link;
 use super::{Session, Stream};
+use crate::budget;
 use crate::model::{Failure, SshOffer, Stage};
 use crate::text::shell_word;
 pub use escalation::{Escalation, Method};
 pub use start::start;
 
 const OUTPUT_LIMIT: usize = 64 * 1024 * 1024;
+/// The memory that a byte of an answer comes to take, as copies and as what is parsed from it.
+const WEIGHT: usize = 8;
 
 /// Sent before the first request. The login's own PATH is dropped: after `su` it may name folders
 /// that an ordinary user can write.
@@ -28,6 +32,7 @@ struct Shell {
     stream: Box<dyn Stream>,
     link: Box<dyn Link>,
     state: State,
+    tied: bool,
 }
 
 #[derive(PartialEq)]
@@ -42,18 +47,24 @@ enum State {
 impl Session for Shell {
     async fn run(&mut self, script: &str) -> Result<Vec<u8>, Failure> {
         let prelude = match std::mem::replace(&mut self.state, State::Busy) {
-            State::New => PRELUDE,
-            State::Idle => "",
+            State::New if self.tied => PRELUDE.to_owned() + &watch::definition(),
+            State::New => format!("{PRELUDE}unset {}\n", watch::TAG),
+            State::Idle => String::new(),
             State::Busy => return Err(failed("an earlier request did not finish")),
         };
         let marker = format!("{:032x}", rand::random::<u128>());
         // `eval` runs nothing until the whole script has arrived, and cannot be left waiting for
         // a closing quote. bash may carry on after an error that cuts the script short, so the
         // script's last line has to show that it was reached.
+        let script = shell_word(&format!("{script}\n\nconfgap_next=:"));
+        let run = format!("eval {script} </dev/null");
+        let run = match self.tied {
+            // The watcher would take a second line for itself.
+            true => watch::around(&run) + "; ",
+            false => run + "\n",
+        };
         let request = format!(
-            "{prelude}confgap_next=exit; echo {marker}; eval {} </dev/null\n\
-             \"$confgap_next\"; echo {marker}\n",
-            shell_word(&format!("{script}\n\nconfgap_next=:"))
+            "{prelude}confgap_next=exit; echo {marker}; {run}\"$confgap_next\"; echo {marker}\n"
         );
         let (reader, mut writer) = tokio::io::split(&mut self.stream);
         let send = async {
@@ -64,6 +75,10 @@ impl Session for Shell {
         let ((), output) = tokio::try_join!(send, read_frame(reader, &marker, OUTPUT_LIMIT))?;
         self.state = State::Idle;
         Ok(output)
+    }
+
+    fn tie(&mut self) {
+        self.tied |= self.state == State::New;
     }
 
     async fn open_tcp(&mut self, address: SocketAddr) -> Result<Box<dyn Stream>, String> {
@@ -79,6 +94,7 @@ impl Session for Shell {
             mut stream,
             link,
             state,
+            ..
         } = *self;
         if state != State::Busy {
             // A terminal passes on no end of input.
@@ -125,8 +141,9 @@ async fn read_frame(
             return Err(too_long());
         }
         buffer.reserve(16 * 1024);
-        if !matches!(reader.read_buf(&mut buffer).await, Ok(1..)) {
-            return Err(ended());
+        match reader.read_buf(&mut buffer).await {
+            Ok(count @ 1..) => budget::spend(count * WEIGHT),
+            _ => return Err(ended()),
         }
     }
 }
@@ -156,6 +173,17 @@ mod tests {
         for step in 1..30 {
             let output = frame(b"noise MARK\nMAR\0\r\nMMARK\nnoise", step, 7).await;
             assert_eq!(output.unwrap(), b"MAR\0\r\nM", "{step}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_frame_that_is_cut_at_any_byte_is_no_answer() {
+        let whole = b"noise MARK\nMAR\0\r\nMMARK\n";
+        for end in 0..whole.len() {
+            for step in [1, 3, 64] {
+                let message = frame(&whole[..end], step, 64).await.unwrap_err();
+                assert!(message.contains("ended"), "{end}: {message}");
+            }
         }
     }
 

@@ -12,6 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, timeout_at};
 
 use super::escalation::{Escalation, quote};
+use super::watch::TAG;
 use super::{Shell, State};
 use crate::model::{Failure, Stage};
 use crate::transport::link::Link;
@@ -66,6 +67,7 @@ pub async fn start(
                     stream: dialogue.stream,
                     link,
                     state: State::New,
+                    tied: false,
                 }));
             }
             Err(Stop::WantsTerminal) => terminal = true,
@@ -85,6 +87,8 @@ fn command(shell: &str, escalation: Option<&Escalation>, terminal: bool) -> Stri
         true => ("stty raw -echo -iexten; ", "/bin/sh 2>/dev/null | cat"),
         false => ("", "exec /bin/sh 2>/dev/null"),
     };
+    // The tag is in two pieces too, because sudo puts the command in the environment.
+    let last = format!("export {TAG}=\"\"{:016x}; {last}", rand::random::<u64>());
     let script = match escalation {
         None => format!("{}; {last}", echo(STARTED)),
         Some(escalation) => format!(
@@ -172,7 +176,10 @@ impl Dialogue {
                 Silence::Ended => escalation.refusal(&output, password_sent).into(),
                 Silence::TimedOut | Silence::Flooded => {
                     let name = escalation.method.name();
-                    let message = format!("{name} did not start a shell in time");
+                    let message = match silence {
+                        Silence::Flooded => format!("{name} printed over 1 MiB"),
+                        _ => format!("{name} did not start a shell in time"),
+                    };
                     let failure = Failure::new(Stage::Become, message);
                     match summary(&output).as_str() {
                         "" => failure.into(),

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use russh::{ChannelMsg, ChannelOpenFailure};
 use tokio::io::DuplexStream;
 
-use super::channel::into_stream;
+use super::channel::{Slack, into_stream};
 use super::handshake::Handshake;
 use crate::model::{Failure, SshOffer, Stage};
 use crate::transport::Stream;
@@ -35,17 +35,27 @@ impl Connection {
         self.handshake.handle.is_closed()
     }
 
-    /// Has the server open a TCP connection.
+    /// Has a jump host open a TCP connection.
     pub async fn forward(
         &self,
         host: &str,
         port: u16,
         timeout: Duration,
     ) -> Result<DuplexStream, ForwardError> {
+        self.tunnel(host, port, timeout, Slack::SHARED).await
+    }
+
+    async fn tunnel(
+        &self,
+        host: &str,
+        port: u16,
+        timeout: Duration,
+        slack: Slack,
+    ) -> Result<DuplexStream, ForwardError> {
         let handle = &self.handshake.handle;
         let open = handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 65535);
         match tokio::time::timeout(timeout, open).await {
-            Ok(Ok(channel)) => Ok(into_stream(channel)),
+            Ok(Ok(channel)) => Ok(into_stream(channel, slack)),
             Ok(Err(russh::Error::ChannelOpenFailure(why))) => Err(match why {
                 ChannelOpenFailure::AdministrativelyProhibited
                 | ChannelOpenFailure::UnknownChannelType => ForwardError::Prohibited,
@@ -79,13 +89,16 @@ impl Link for Connection {
             }
         }
         channel.exec(true, command).await.map_err(refused)?;
-        Ok(Box::new(into_stream(channel)))
+        Ok(Box::new(into_stream(channel, Slack::OWN)))
     }
 
     async fn open_tcp(&mut self, address: SocketAddr) -> Result<Box<dyn Stream>, String> {
         let host = address.ip().to_string();
-        match self.forward(&host, address.port(), self.timeout).await {
-            Ok(stream) => Ok(Box::new(stream)),
+        match (self.tunnel(&host, address.port(), self.timeout, Slack::OWN)).await {
+            Ok(stream) => {
+                crate::budget::spend(Slack::OWN.bytes);
+                Ok(Box::new(stream))
+            }
             Err(error) => Err(error.to_string()),
         }
     }

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use russh::client::{self, AuthResult, DisconnectReason, Handle};
+use russh::client::{self, AuthResult, ChannelOpenHandle, DisconnectReason, Handle, Msg};
 use russh::keys::PublicKeyOrCertificate;
-use russh::{Disconnect, MethodKind, Preferred, SshId};
+use russh::{Channel, Disconnect, MethodKind, Preferred, SshId};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::algorithms;
@@ -33,8 +33,34 @@ pub struct Handler {
     seen: Arc<Mutex<Seen>>,
 }
 
+/// We ask for no forwarding, so a server has no cause to open a channel. russh would accept and
+/// keep any number of them; these end the connection instead.
+macro_rules! refuse_channels {
+    ($($method:ident($($detail:ty),*);)*) => {$(
+        async fn $method(
+            &mut self,
+            _: Channel<Msg>,
+            $(_: $detail,)*
+            _: ChannelOpenHandle,
+            _: &mut client::Session,
+        ) -> Result<(), Self::Error> {
+            Err(russh::Error::Inconsistent)
+        }
+    )*};
+}
+
 impl client::Handler for Handler {
     type Error = russh::Error;
+
+    refuse_channels! {
+        server_channel_open_session();
+        server_channel_open_agent_forward();
+        server_channel_open_x11(&str, u32);
+        server_channel_open_direct_tcpip(&str, u32, &str, u32);
+        server_channel_open_forwarded_tcpip(&str, u32, &str, u32);
+        server_channel_open_direct_streamlocal(&str);
+        server_channel_open_forwarded_streamlocal(&str);
+    }
 
     async fn check_server_key(
         &mut self,
@@ -93,6 +119,8 @@ pub fn config(preferred: Preferred) -> client::Config {
     client::Config {
         client_id: SshId::Standard(concat!("SSH-2.0-confgap_", env!("CARGO_PKG_VERSION")).into()),
         preferred,
+        // Packets of up to 256 KiB that may wait for each channel.
+        channel_buffer_size: 4,
         ..client::Config::default()
     }
 }
