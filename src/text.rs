@@ -54,14 +54,16 @@ pub fn printable(text: &str) -> String {
     for c in text.chars() {
         match c {
             '\t' => shown.push(' '),
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}' => {
-                shown.extend(c.escape_default());
-            }
-            _ if c.is_control() => shown.extend(c.escape_default()),
+            _ if c.is_control() || steers_text(c) => shown.extend(c.escape_default()),
             _ => shown.push(c),
         }
     }
     shown
+}
+
+/// Whether it is one of Unicode's direction controls, or its line or paragraph separator.
+pub fn steers_text(c: char) -> bool {
+    matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// `word` as one word of a POSIX shell command. No argument can hold a NUL, so those are dropped.

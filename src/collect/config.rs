@@ -208,7 +208,12 @@ async fn follow(
             graph.matches.insert(include.clone(), paths);
             folders.insert(include, picked);
         }
+        crate::budget::refund(pass.cost);
     };
+    if let Some(path) = &pass.cycle {
+        let reason = format!("{path} includes itself, directly or through other files");
+        (gathered.gaps).push(Gap::new(reason, "remove the include that loops"));
+    }
     if pass.cut_short {
         let reason = format!("the config has over {MAX_DEPTH} levels or {MAX_FILES} files");
         (gathered.gaps).push(Gap::new(reason, "look for an include that loops"));

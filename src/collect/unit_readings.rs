@@ -296,6 +296,7 @@ async fn as_running(
 fn expand<'a>(words: &[String], value: impl Fn(&str) -> Option<&'a str>) -> String {
     static BRACED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$\$|\$\{(\w+)\}").expect("a valid pattern"));
+    let value = |name: &str| value(name).inspect(|text| crate::budget::spend(8 * text.len()));
     let mut line = Vec::new();
     for word in words {
         match word.strip_prefix('$').filter(|name| is_name(name)) {

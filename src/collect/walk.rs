@@ -7,12 +7,15 @@ use indexmap::IndexSet;
 
 use super::config::Placed;
 use super::fs::join;
+use crate::budget;
 use crate::probe::Probe;
 use crate::probe::dialect::interpreter::{Context, Interpreter, Learned};
 use crate::probe::dialect::{self, Dialect, Setting};
 
 const MAX_SETTINGS: usize = 2_000_000;
 const MAX_NESTING: usize = 128;
+/// The memory that following one include takes.
+const INCLUDE_WEIGHT: usize = 1024;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Include {
@@ -47,6 +50,10 @@ pub struct Pass {
     pub learned: Learned,
     /// A limit was reached.
     pub cut_short: bool,
+    /// A file that is included while it is being read.
+    pub cycle: Option<String>,
+    /// What making it has spent of the budget.
+    pub cost: usize,
 }
 
 struct Walker<'a> {
@@ -75,10 +82,12 @@ pub fn pass<'a>(
         steps: 0,
         pass: Pass::default(),
     };
+    let before = budget::spent();
     walker.pass.learned.base = base.to_owned();
     for root in roots {
         walker.include(root.clone(), &Setting::default());
     }
+    walker.pass.cost = budget::spent() - before;
     walker.pass
 }
 
@@ -86,11 +95,18 @@ impl Walker<'_> {
     fn include(&mut self, include: Include, outer: &Setting) {
         let graph = self.graph;
         let paths = graph.matches.get(&include);
-        self.pass.reached.insert(include);
+        let weight = INCLUDE_WEIGHT + include.pattern.len();
+        if self.pass.reached.insert(include) {
+            budget::spend(weight);
+        }
         for path in paths.into_iter().flatten() {
             self.steps += 1;
             self.pass.cut_short |= self.steps >= MAX_SETTINGS || self.open.len() > MAX_NESTING;
-            let skipped = self.pass.cut_short || self.open.contains(&path.as_str());
+            let is_open = self.open.contains(&path.as_str());
+            if is_open {
+                self.pass.cycle.get_or_insert_with(|| path.clone());
+            }
+            let skipped = self.pass.cut_short || is_open;
             let Some(own) = graph.parsed.get(path).filter(|_| !skipped) else {
                 continue;
             };
@@ -98,15 +114,22 @@ impl Walker<'_> {
             self.scopes += own.settings.iter().map(|s| s.scope).max().unwrap_or(0);
             self.steps += own.settings.len();
             self.open.push(path);
+            let mut blocks: HashMap<usize, Arc<[String]>> = HashMap::new();
             for (at, setting) in own.settings.iter().enumerate() {
+                budget::spend(setting.weight() + budget::weight(own.lines.get(at)));
                 let mut setting = setting.clone();
                 (setting.block, setting.scope) = match setting.scope {
                     0 => (outer.block.clone(), outer.scope),
                     n if self.probe.dialect == Dialect::Ini => (setting.block, first_scope + n),
-                    n => (
-                        [&outer.block[..], &setting.block[..]].concat().into(),
-                        first_scope + n,
-                    ),
+                    n => {
+                        let block = blocks.entry(n).or_insert_with(|| {
+                            budget::spend(budget::weight(
+                                outer.block.iter().chain(&*setting.block),
+                            ));
+                            [&outer.block[..], &setting.block[..]].concat().into()
+                        });
+                        (block.clone(), first_scope + n)
+                    }
                 };
                 if !(self.interpreter).step(&mut setting, path, &mut self.pass.learned) {
                     continue;

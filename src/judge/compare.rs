@@ -1,6 +1,7 @@
 //! Sets the files on disk beside those that an earlier scan knew the process to have loaded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use similar::TextDiff;
@@ -46,6 +47,8 @@ impl Judged {
         self.proven = true;
         self.change.kind = kind;
         self.change.ctime_only = false;
+        // Both texts are copied, and many paths may lead to one file.
+        crate::budget::spend([loaded, disk].iter().flatten().map(|text| text.len()).sum());
         self.texts = loaded.zip(disk).map(|(a, b)| [a.to_owned(), b.to_owned()]);
         self.change.diff = loaded.zip(disk).map(|(loaded, disk)| diff(loaded, disk));
         self
@@ -57,6 +60,7 @@ fn diff(loaded: &str, disk: &str) -> String {
     if loaded.lines().count().saturating_mul(disk.lines().count()) > 400_000_000 {
         return "(too long to compare line by line)\n".into();
     }
+    crate::budget::borrow(128 * (loaded.lines().count() + disk.lines().count()));
     let lines = TextDiff::from_lines(loaded, disk);
     let mut text = lines
         .unified_diff()
@@ -66,6 +70,7 @@ fn diff(loaded: &str, disk: &str) -> String {
     if text.len() > MAX_DIFF_BYTES {
         text.truncate(text.floor_char_boundary(MAX_DIFF_BYTES));
         text += "\n(cut short)\n";
+        text.shrink_to_fit();
     }
     text
 }
@@ -264,11 +269,11 @@ pub fn dialect_of(role: Role, own: Dialect) -> Dialect {
 /// The settings whose values differ between the loaded and the present text of changed files.
 pub fn settings(changes: &[Judged], own: Dialect) -> Vec<Difference> {
     type Sides = [Vec<String>; 2];
-    let mut values: IndexMap<(Vec<String>, String), (String, Sides)> = IndexMap::new();
+    let mut values: IndexMap<(Arc<[String]>, String), (String, Sides)> = IndexMap::new();
     for judged in changes {
         for (side, text) in judged.texts.iter().flatten().enumerate() {
             for setting in dialect_of(judged.role, own).parse(text) {
-                let place = (setting.block.to_vec(), setting.key.to_lowercase());
+                let place = (setting.block.clone(), setting.key.to_lowercase());
                 let entry = values
                     .entry(place)
                     .or_insert_with(|| (setting.key.clone(), Sides::default()));
@@ -281,6 +286,7 @@ pub fn settings(changes: &[Judged], own: Dialect) -> Vec<Difference> {
         .filter(|(_, [loaded, disk])| loaded != disk);
     let difference = |(key, [loaded, disk]): (String, Sides)| {
         let only = |own: &[String], other: &[String]| -> Vec<String> {
+            let other: HashSet<&String> = other.iter().collect();
             own.iter()
                 .filter(|value| !other.contains(value))
                 .cloned()

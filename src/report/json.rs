@@ -88,8 +88,8 @@ impl Write for Inert<'_> {
         let in_html = self.in_html;
         let acts = |c: char| match c {
             '<' => in_html,
-            '\u{7f}'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => true,
-            _ => false,
+            '\u{7f}'..='\u{9f}' => true,
+            _ => crate::text::steers_text(c),
         };
         let mut from = 0;
         if !text.is_ascii() || text.contains('\u{7f}') || (in_html && text.contains('<')) {

@@ -1,16 +1,21 @@
 //! Visits hosts in parallel, each within its deadline, and yields each as it finishes.
 
+mod judging;
+mod size;
+
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use futures::{FutureExt, Stream, StreamExt, stream};
 
+use crate::budget::{Budget, Stop};
 use crate::collect::{self, Options};
 use crate::inventory::Pattern;
 use crate::model::{DigestKey, Expectation, Facts, Failure, Host, Stage};
 use crate::probe::Catalog;
 use crate::probe::plan::Plan;
 use crate::transport::Connector;
+pub use judging::judge_confined;
 
 const GOODBYE: Duration = Duration::from_secs(2);
 
@@ -38,36 +43,40 @@ impl Sweeper<'_> {
     /// A bug that one host's answer brings out costs that host, not the sweep.
     pub async fn visit(&self, host: &Host) -> Result<Facts, Failure> {
         let outcome = AssertUnwindSafe(self.read(host)).catch_unwind().await;
-        outcome.unwrap_or_else(|_| {
-            Err(
-                Failure::new(Stage::Collect, "confgap failed on this host's answer")
-                    .hint("this is a bug in confgap; please report it with the message above"),
-            )
-        })
+        outcome.unwrap_or_else(|_| Err(Stop::Panicked.into()))
     }
 
     async fn read(&self, host: &Host) -> Result<Facts, Failure> {
-        let holds = |expectation: &&Expectation| match &expectation.hosts {
-            Some(hosts) => Pattern::parse(hosts).is_ok_and(|p| p.matches(&host.name, &host.groups)),
-            None => true,
+        // A variable that cannot be used is not worth a login.
+        plan(self.catalog, host, &self.options)?;
+        let budget = Budget::of_process();
+        let attempt = |room| async move {
+            let mut session = match self.connector.connect(host).await {
+                Ok(session) => session,
+                Err(failure) => return Ok(Err(failure)),
+            };
+            session.tie();
+            let (catalog, host) = (self.catalog.clone(), host.clone());
+            let (key, options) = (self.key.clone(), self.options.clone());
+            let reading = async move || {
+                let plan = plan(&catalog, &host, &options)?;
+                let facts = collect::collect(&mut *session, &plan, &key, &options).await?;
+                Ok((size::fit_facts(facts)?, session))
+            };
+            budget.confine(room, self.deadline, reading).await
         };
-        let expectations = self.options.expectations.iter().filter(holds).collect();
-        let plan = Plan::new(self.catalog, host, expectations)
-            .map_err(|why| Failure::new(Stage::Resolve, why))?;
-        let mut session = self.connector.connect(host).await?;
-        let reading = collect::collect(&mut *session, &plan, &self.key, &self.options);
-        let facts = tokio::time::timeout(self.deadline, reading)
-            .await
-            .map_err(|_| {
-                let limit = humantime::format_duration(self.deadline);
-                Failure::new(
-                    Stage::Collect,
-                    format!("the host was not read within {limit}"),
-                )
-                .hint("look for a hanging mount or command there, or raise --host-timeout")
-            })??;
+        let (facts, session) = budget.persist(attempt).await??;
         // The facts are in hand, so a host that does not say goodbye changes nothing.
         let _ = tokio::time::timeout(GOODBYE, session.close()).await;
         Ok(facts)
     }
+}
+
+fn plan<'a>(catalog: &'a Catalog, host: &Host, options: &'a Options) -> Result<Plan<'a>, Failure> {
+    let holds = |expectation: &&Expectation| match &expectation.hosts {
+        Some(hosts) => Pattern::parse(hosts).is_ok_and(|p| p.matches(&host.name, &host.groups)),
+        None => true,
+    };
+    let expectations = options.expectations.iter().filter(holds).collect();
+    Plan::new(catalog, host, expectations).map_err(|why| Failure::new(Stage::Resolve, why))
 }

@@ -8,7 +8,6 @@ use regex::{Captures, Regex};
 use super::Setting;
 use super::interpreter::{Context, Interpreter, Learned};
 
-const MAX_DEPTH: usize = 32;
 /// A value stops growing here, however its definitions nest.
 const MAX_VALUE_BYTES: usize = 8192;
 /// Sections that decide whether their lines are read, and give them no scope.
@@ -77,8 +76,7 @@ pub fn parse(text: &str) -> Vec<Setting> {
             }
             scopes += 1;
             let header = format!("{name} {}", values.join(" "));
-            let inner = block.iter().cloned().chain([header]);
-            open.push((inner.take(MAX_DEPTH).collect(), scopes));
+            open.push((super::nested(&block, header), scopes));
             key = name;
         }
         settings.push(Setting {
@@ -136,6 +134,7 @@ impl<'a> Apache<'a> {
             let value = defined.or_else(|| self.context.variable(&found[1], learned));
             let value = value.filter(|value| value.len() <= room);
             room -= value.as_ref().map_or(0, String::len);
+            crate::budget::spend(value.as_ref().map_or(0, String::len));
             value.unwrap_or_else(|| found[0].to_owned())
         };
         VARIABLE.replace_all(text, value).into_owned()
@@ -179,6 +178,7 @@ impl Interpreter for Apache<'_> {
             Some(true) => {}
         }
         if setting.block.iter().any(|header| header.contains("${")) {
+            crate::budget::spend(crate::budget::weight(&*setting.block));
             let headers = setting.block.iter();
             setting.block = headers.map(|h| self.expand(h, learned)).collect();
         }

@@ -6,8 +6,6 @@ use std::sync::Arc;
 use super::Setting;
 use super::interpreter::{Interpreter, Learned};
 
-const MAX_DEPTH: usize = 32;
-
 /// A quoted word keeps its opening quote, so that it is never taken for punctuation.
 fn tokens(text: &str) -> Vec<&str> {
     let mut found = Vec::new();
@@ -62,8 +60,11 @@ pub fn parse(text: &str) -> Vec<Setting> {
             ";" => {}
             "{" => {
                 scopes += 1;
-                let inner = block.iter().cloned().chain([words.join(" ")]);
-                open.push((inner.take(MAX_DEPTH).collect(), scopes, settings.len()));
+                open.push((
+                    super::nested(&block, words.join(" ")),
+                    scopes,
+                    settings.len(),
+                ));
                 words.resize(words.len().max(1), String::new());
             }
             "}" => {
@@ -135,7 +136,10 @@ pub fn lines(settings: &[&Setting], plain: impl Fn(&Setting) -> String) -> Vec<S
             _ => None,
         }
     };
-    let line = |setting: &&Setting| of_zone(setting).unwrap_or_else(|| plain(setting));
+    let line = |setting: &&Setting| {
+        let of_zone = of_zone(setting).inspect(|line| crate::budget::spend(line.len()));
+        of_zone.unwrap_or_else(|| plain(setting))
+    };
     settings.iter().map(line).collect()
 }
 

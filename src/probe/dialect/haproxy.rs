@@ -94,6 +94,7 @@ impl Interpreter for Haproxy<'_> {
                 let name = found.get(1).or(found.get(2)).map_or("", |n| n.as_str());
                 let default = found.get(3).filter(|_| self.context.environment.is_some());
                 (self.variable(name, learned))
+                    .inspect(|value| crate::budget::spend(value.len()))
                     .or(default.map(|default| default.as_str().to_owned()))
                     .unwrap_or_else(|| found[0].to_owned())
             };

@@ -23,6 +23,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::budget;
 use interpreter::{Context, Interpreter, Literal};
 
 /// Stands for a space inside a value, so that a pattern's `\S+` takes the whole value.
@@ -85,11 +86,32 @@ impl Setting {
     pub fn value(&self) -> String {
         self.values.join(" ")
     }
+
+    /// The memory that it takes, without its block, which it shares.
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + budget::weight(self.values.iter().chain([&self.key]))
+    }
+}
+
+/// The headers inside a block that opens below `outer`. Deeper blocks are counted as 32 deep,
+/// which bounds the cost of a file of braces.
+fn nested(outer: &[String], header: String) -> Arc<[String]> {
+    budget::spend(budget::weight(outer));
+    outer.iter().cloned().chain([header]).take(32).collect()
+}
+
+/// Makes sure of room for the words of `text`, each of which a parser holds on its own.
+fn make_room(text: &str) {
+    let parts = |pair: &&[u8]| {
+        !pair[1].is_ascii_alphanumeric() && !b"/_.-".contains(&pair[1]) && *pair != b"  "
+    };
+    budget::borrow(128 * text.as_bytes().windows(2).filter(parts).count());
 }
 
 impl Dialect {
     pub fn parse(self, text: &str) -> Vec<Setting> {
-        match self {
+        make_room(text);
+        let settings = match self {
             Self::Plain => plain(text),
             Self::Apache => apache::parse(text),
             Self::Bind => bind::parse(text),
@@ -106,7 +128,9 @@ impl Dialect {
             Self::Sysctl => sysctl::parse(text),
             Self::SystemdUnit => unit::parse(text),
             Self::Environment => environment::parse(text),
-        }
+        };
+        budget::spend(settings.iter().map(Setting::weight).sum());
+        settings
     }
 
     /// Whether its files can name the process's environment variables.
@@ -165,6 +189,7 @@ impl Dialect {
 
     /// The file without its comments and layout, where the parser is sure to lose nothing else.
     pub fn meaning(self, text: &str) -> Option<String> {
+        make_room(text);
         match self {
             Self::Plain => None,
             Self::Apache => Some(apache::meaning(text)),

@@ -59,6 +59,10 @@ pub fn is_for_server(setting: &Setting) -> bool {
 pub fn meaning(text: &str) -> String {
     let mut settings = parse(text);
     settings.retain(|s| s.scope == 0 || is_for_server(s));
+    // Each setting is spelled with its group.
+    crate::budget::borrow(crate::budget::weight(
+        settings.iter().flat_map(|s| &*s.block),
+    ));
     let words = settings.iter().map(|s| (&s.block, &s.key, &s.values));
     format!("{:?}", words.collect::<Vec<_>>())
 }

@@ -4,9 +4,6 @@ use std::sync::Arc;
 
 use super::Setting;
 
-/// Deeper blocks are counted as this deep, which bounds the cost of a file of braces.
-const MAX_DEPTH: usize = 32;
-
 #[derive(Debug, PartialEq)]
 enum Token {
     Word(String),
@@ -89,8 +86,7 @@ pub fn parse(text: &str) -> Vec<Setting> {
             }
             Token::Open => {
                 scopes += 1;
-                let inner = block.iter().cloned().chain([words.join(" ")]);
-                open.push((inner.take(MAX_DEPTH).collect(), scopes));
+                open.push((super::nested(&block, words.join(" ")), scopes));
             }
             Token::End | Token::Broken => {}
         }

@@ -66,6 +66,7 @@ pub fn lines(settings: &[&Setting], context: Context<'_>) -> Vec<String> {
                 let value = value.or_else(|| given().map(String::as_str));
                 let value = value.filter(|value| value.len() <= room);
                 room -= value.map_or(0, str::len);
+                crate::budget::spend(value.map_or(0, str::len));
                 value.unwrap_or(&found[0]).to_owned()
             };
             text = PARAMETER.replace_all(&text, value).into_owned();

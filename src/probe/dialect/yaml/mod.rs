@@ -1,14 +1,21 @@
 //! YAML and JSON, flattened to dotted keys.
 
+mod weigh;
+
 use serde_yaml::Value;
 
 use super::Setting;
+use crate::budget;
 
 pub fn parse(text: &str) -> Vec<Setting> {
     document(text).map_or(Vec::new(), |value| flatten(&value))
 }
 
 pub fn document(text: &str) -> Option<Value> {
+    super::make_room(text);
+    if text.contains('&') && text.contains('*') {
+        weigh::aliases(text)?;
+    }
     let mut value: Value = serde_yaml::from_str(text).ok()?;
     value.apply_merge().ok()?;
     Some(value)
@@ -23,6 +30,7 @@ pub fn flatten(value: &Value) -> Vec<Setting> {
 }
 
 fn add(key: String, value: &Value, into: &mut Vec<Setting>) {
+    budget::spend(key.len());
     let below = |part: String| match key.is_empty() {
         true => part,
         false => format!("{key}.{part}"),

@@ -1,0 +1,335 @@
+//! Keeps what one host sends from exhausting the controller or holding up other hosts.
+//!
+//! Work on a host's data runs through [`Budget::confine`], on a thread of its own. Code that can
+//! make much out of little calls [`spend`] before it does so, which unwinds that thread when the
+//! work is over its memory or its time. The amounts are estimates. Outside of confined work,
+//! `spend` does nothing.
+//!
+//! Each piece of work has a small share that nobody can take from it, and draws the rest from one
+//! pool. Work that finds the pool empty ends, and starts again when there is room: nothing waits
+//! while it holds memory, and no deadline runs while it waits.
+
+use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+
+use crate::model::{Failure, Stage};
+
+/// The pool is counted in these.
+const MIB: usize = 1 << 20;
+const SHARE: usize = 4 * MIB;
+/// Work that starts again reserves this many times what it had reached.
+const HEADROOM: usize = 8;
+/// How long cancelled work gets to end its connection and remove its temporary files.
+const TIDYING: Duration = Duration::from_millis(200);
+
+pub struct Budget {
+    pool: Arc<Semaphore>,
+    /// The size of the pool, and the most that one piece of work can have.
+    limit: usize,
+}
+
+/// A part of the pool. It returns there when this is dropped.
+#[derive(Default)]
+pub struct Room(Option<OwnedSemaphorePermit>);
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// Others hold the pool. The work had come to this many bytes.
+    Crowded(usize),
+    /// It needs more than this limit.
+    TooLarge(usize),
+    TooSlow(Duration),
+    Panicked,
+}
+
+impl From<Stop> for Failure {
+    fn from(stop: Stop) -> Self {
+        let failed = |message: String| Self::new(Stage::Collect, message);
+        match stop {
+            Stop::Crowded(_) => failed("other hosts held the memory that it needs".into()),
+            Stop::TooLarge(limit) => failed(format!(
+                "the host's answers would take over {} MiB of memory",
+                limit / MIB
+            ))
+            .hint("look for endless output or a config that multiplies, or raise --host-memory"),
+            Stop::TooSlow(limit) => failed(format!(
+                "the host was not read within {}",
+                humantime::format_duration(limit)
+            ))
+            .hint("look for a hanging mount or command there, or raise --host-timeout"),
+            Stop::Panicked => failed("confgap failed on this host's answer".into())
+                .hint("this is a bug in confgap; please report it with the message above"),
+        }
+    }
+}
+
+static OF_PROCESS: OnceLock<Budget> = OnceLock::new();
+
+impl Budget {
+    pub const DEFAULT_MIB: u32 = 1024;
+
+    /// The one that all hosts of this process share.
+    pub fn of_process() -> &'static Self {
+        Self::size_process(Self::DEFAULT_MIB)
+    }
+
+    /// Sets the size of that budget, unless it is already in use.
+    pub fn size_process(mebibytes: u32) -> &'static Self {
+        OF_PROCESS.get_or_init(|| Self::new(mebibytes))
+    }
+
+    fn new(mebibytes: u32) -> Self {
+        Self {
+            pool: Arc::new(Semaphore::new(mebibytes as usize)),
+            limit: (mebibytes as usize).saturating_mul(MIB),
+        }
+    }
+
+    /// Calls `attempt` until it is not crowded out, with more room each time.
+    pub async fn persist<T, F>(&self, mut attempt: impl FnMut(Room) -> F) -> Result<T, Stop>
+    where
+        F: Future<Output = Result<T, Stop>>,
+    {
+        let mut room = Room::default();
+        loop {
+            let reached = match attempt(room).await {
+                Err(Stop::Crowded(reached)) => reached,
+                outcome => return outcome,
+            };
+            let wanted = reached.saturating_mul(HEADROOM).min(self.limit) / MIB;
+            tracing::info!("a host waits for {wanted} MiB of memory that others hold");
+            let pool = Arc::clone(&self.pool);
+            room = Room(pool.acquire_many_owned(wanted as u32).await.ok());
+        }
+    }
+
+    /// Runs `work` on a thread of its own for at most `deadline`. Dropping the future cancels it.
+    pub async fn confine<T: Send + 'static>(
+        &self,
+        room: Room,
+        deadline: Duration,
+        work: impl AsyncFnOnce() -> T + Send + 'static,
+    ) -> Result<T, Stop> {
+        let room = Arc::new(Mutex::new(Some(room)));
+        let meter = Meter {
+            pool: Arc::clone(&self.pool),
+            limit: self.limit,
+            room: Arc::clone(&room),
+            spent: 0,
+            cleared: 0,
+        };
+        let (cancel, cancelled) = oneshot::channel::<()>();
+        let (begin, begun) = oneshot::channel();
+        let (end, ended) = mpsc::channel::<()>();
+        let _leash = Leash {
+            room,
+            cancel: Some(cancel),
+            ended,
+        };
+        let thread = tokio::task::spawn_blocking(move || {
+            let _end = end;
+            let _ = begin.send(());
+            METER.set(Some(meter));
+            let outcome = catch_unwind(AssertUnwindSafe(|| {
+                Handle::current().block_on(async {
+                    tokio::select! {
+                        biased;
+                        _ = cancelled => Err(Stop::TooSlow(deadline)),
+                        done = work() => Ok(done),
+                    }
+                })
+            }));
+            METER.set(None);
+            outcome.unwrap_or_else(|cause| Err(cause.downcast().map_or(Stop::Panicked, |s| *s)))
+        });
+        // The wait for a thread is not the host's doing.
+        let _ = begun.await;
+        match tokio::time::timeout(deadline, thread).await {
+            Ok(outcome) => outcome.unwrap_or(Err(Stop::Panicked)),
+            Err(_) => Err(Stop::TooSlow(deadline)),
+        }
+    }
+}
+
+/// Dropping it stops the work at its next wait or [`spend`], and frees its room at once.
+struct Leash {
+    room: Arc<Mutex<Option<Room>>>,
+    cancel: Option<oneshot::Sender<()>>,
+    ended: mpsc::Receiver<()>,
+}
+
+impl Drop for Leash {
+    fn drop(&mut self) {
+        let room = self
+            .room
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
+        self.cancel = None;
+        // The process may exit next, without waiting for any thread.
+        let _ = self.ended.recv_timeout(TIDYING);
+        drop(room);
+    }
+}
+
+struct Meter {
+    pool: Arc<Semaphore>,
+    limit: usize,
+    /// `None` once the work is cancelled.
+    room: Arc<Mutex<Option<Room>>>,
+    spent: usize,
+    /// Up to here, spending needs no look at the room.
+    cleared: usize,
+}
+
+thread_local! {
+    static METER: RefCell<Option<Meter>> = const { RefCell::new(None) };
+}
+
+impl Meter {
+    fn reach(&mut self, total: usize) -> Result<(), Stop> {
+        if total < self.cleared {
+            return Ok(());
+        }
+        if total > self.limit {
+            return Err(Stop::TooLarge(self.limit));
+        }
+        let mut room = self.room.lock().unwrap_or_else(PoisonError::into_inner);
+        let Room(held) = room.as_mut().ok_or(Stop::TooSlow(Duration::ZERO))?;
+        let wanted = total.saturating_sub(SHARE).div_ceil(MIB);
+        let lacking = wanted.saturating_sub(held.as_ref().map_or(0, |held| held.num_permits()));
+        if lacking > 0 {
+            let more = Arc::clone(&self.pool).try_acquire_many_owned(lacking as u32);
+            let more = more.map_err(|_| Stop::Crowded(total))?;
+            match held {
+                Some(held) => held.merge(more),
+                None => *held = Some(more),
+            }
+        }
+        self.cleared = total.next_multiple_of(MIB);
+        Ok(())
+    }
+}
+
+fn with_meter(change: impl FnOnce(&mut Meter) -> Result<(), Stop>) {
+    if let Some(Err(stop)) = METER.with_borrow_mut(|meter| meter.as_mut().map(change)) {
+        // Unlike a panic, this prints nothing.
+        resume_unwind(Box::new(stop));
+    }
+}
+
+/// Accounts for memory that is kept.
+pub fn spend(bytes: usize) {
+    with_meter(|meter| {
+        meter.spent = meter.spent.saturating_add(bytes);
+        meter.reach(meter.spent)
+    });
+}
+
+/// Makes sure of room for memory that is freed before the next [`spend`].
+pub fn borrow(bytes: usize) {
+    with_meter(|meter| meter.reach(meter.spent.saturating_add(bytes)));
+}
+
+/// What this thread's work has spent.
+pub fn spent() -> usize {
+    METER.with_borrow(|meter| meter.as_ref().map_or(0, |meter| meter.spent))
+}
+
+/// Says that this much of what was spent has been freed.
+pub fn refund(bytes: usize) {
+    with_meter(|meter| {
+        (meter.spent, meter.cleared) = (meter.spent.saturating_sub(bytes), 0);
+        Ok(())
+    });
+}
+
+/// What some strings take.
+pub fn weight<'a>(strings: impl IntoIterator<Item = &'a String>) -> usize {
+    strings.into_iter().map(|text| 48 + text.len()).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    const AMPLE: Duration = Duration::from_secs(120);
+
+    async fn take(budget: &Budget, room: Room, mebibytes: usize) -> Result<(), Stop> {
+        let work = async move || (0..mebibytes * 4).for_each(|_| spend(MIB / 4));
+        budget.confine(room, AMPLE, work).await
+    }
+
+    #[tokio::test]
+    async fn the_limit_holds_and_memory_returns() {
+        let budget = Budget::new(64);
+        for _ in 0..2 {
+            assert_eq!(take(&budget, Room::default(), 64).await, Ok(()));
+            let over = take(&budget, Room::default(), 65).await;
+            assert_eq!(over, Err(Stop::TooLarge(64 * MIB)));
+        }
+        let again = async || {
+            for _ in 0..10 {
+                borrow(60 * MIB);
+                spend(60 * MIB);
+                refund(60 * MIB);
+            }
+        };
+        assert_eq!(budget.confine(Room::default(), AMPLE, again).await, Ok(()));
+    }
+
+    #[tokio::test]
+    async fn a_hoarder_delays_large_work_and_fails_none() {
+        let budget = Budget::new(64);
+        let (full, is_full) = oneshot::channel();
+        let (release, released) = oneshot::channel();
+        let hoarder = budget.confine(Room::default(), AMPLE, async move || {
+            spend(64 * MIB);
+            full.send(()).unwrap();
+            released.await.unwrap()
+        });
+        let others = async {
+            is_full.await.unwrap();
+            assert_eq!(take(&budget, Room::default(), 4).await, Ok(()));
+            let (release, tries) = (Cell::new(Some(release)), Cell::new(0));
+            let large = budget.persist(async |room| {
+                tries.set(tries.get() + 1);
+                let outcome = take(&budget, room, 60).await;
+                release.take().map(|release| release.send(()));
+                outcome
+            });
+            assert_eq!((large.await, tries.get()), (Ok(()), 2));
+        };
+        assert_eq!(tokio::join!(hoarder, others).0, Ok(()));
+    }
+
+    #[tokio::test]
+    async fn work_that_never_yields_ends_on_time_and_holds_up_nothing() {
+        let budget = Budget::new(64);
+        let (release, released) = mpsc::channel::<()>();
+        let deadline = Duration::from_millis(50);
+        let stuck = budget.confine(Room::default(), deadline, async move || {
+            spend(64 * MIB);
+            let _ = released.recv();
+        });
+        assert_eq!(stuck.await, Err(Stop::TooSlow(deadline)));
+        let large = budget.persist(|room| take(&budget, room, 60));
+        assert_eq!(large.await, Ok(()));
+        drop(release);
+    }
+
+    #[tokio::test]
+    async fn a_panic_costs_only_its_own_work() {
+        let budget = Budget::new(64);
+        let bug = budget.confine::<()>(Room::default(), AMPLE, async || panic!("a bug"));
+        assert_eq!(bug.await, Err(Stop::Panicked));
+        assert_eq!(take(&budget, Room::default(), 1).await, Ok(()));
+    }
+}

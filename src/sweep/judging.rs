@@ -1,0 +1,43 @@
+//! Judges one host within the controller's budget.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::size;
+use crate::budget::{Budget, Stop};
+use crate::judge::judge;
+use crate::model::{Facts, Failure, HostMemory, HostReport, Stage};
+use crate::probe::Catalog;
+
+const DEADLINE: Duration = Duration::from_secs(60);
+
+/// As [`judge`], but facts that are too dear to judge cost only their own host.
+pub async fn judge_confined(
+    host: &str,
+    groups: &[String],
+    facts: Box<Facts>,
+    catalog: &Catalog,
+    prior: HostMemory,
+) -> Result<(HostReport, HostMemory), Failure> {
+    let case = (
+        host.to_owned(),
+        groups.to_vec(),
+        facts,
+        catalog.clone(),
+        prior,
+    );
+    let (case, budget) = (Arc::new(case), Budget::of_process());
+    let judged = budget.persist(|room| {
+        let case = Arc::clone(&case);
+        budget.confine(room, DEADLINE, async move || {
+            let (host, groups, facts, catalog, prior) = &*case;
+            let (report, memory) = judge(host, groups, facts, catalog, prior);
+            Ok((size::fit_report(report)?, size::fit_memory(memory)))
+        })
+    });
+    judged.await.map_err(|stop| match stop {
+        Stop::TooSlow(_) => Failure::new(Stage::Collect, "judging the host took over a minute")
+            .hint("scan it with fewer probes at a time"),
+        other => other.into(),
+    })?
+}

@@ -1,0 +1,126 @@
+//! Bounds on what is kept of one host: its facts, its report and its memory in the history.
+
+use std::io;
+
+use serde::Serialize;
+
+use crate::model::{Facts, Failure, HostMemory, HostReport, Stage};
+
+const MIB: usize = 1 << 20;
+const MAX_TEXT: usize = 16 * MIB;
+const MAX_FACTS: usize = 48 * MIB;
+const MAX_DIFFS: usize = MIB;
+const MAX_REPORT: usize = 8 * MIB;
+const MAX_MEMORY: usize = 48 * MIB;
+
+/// A file whose text is left out is still compared by its digest.
+pub fn fit_facts(mut facts: Facts) -> Result<Facts, Failure> {
+    let mut room = MAX_TEXT;
+    for service in &mut facts.services {
+        if !keep_while_room(service.files.iter_mut().map(|f| &mut f.text), &mut room) {
+            let note = "the host's config is over 16 MiB, so some files will have no diff";
+            service.notes.push(note.into());
+        }
+    }
+    match fits(&facts, MAX_FACTS) {
+        true => Ok(facts),
+        false => Err(too_large("what was read of the host", MAX_FACTS)),
+    }
+}
+
+pub fn fit_report(mut report: HostReport) -> Result<HostReport, Failure> {
+    let mut room = MAX_DIFFS;
+    for finding in &mut report.services {
+        if !keep_while_room(finding.changes.iter_mut().map(|c| &mut c.diff), &mut room) {
+            let warning = "the host's diffs are over 1 MiB, so some are left out";
+            finding.warnings.push(warning.into());
+        }
+    }
+    match fits(&report, MAX_REPORT) {
+        true => Ok(report),
+        false => Err(too_large("the host's report", MAX_REPORT)),
+    }
+}
+
+/// Services that are gone are remembered, so a host that invents new ones for each scan would
+/// grow without end. Those seen longest ago are forgotten first.
+pub fn fit_memory(mut memory: HostMemory) -> HostMemory {
+    while !fits(&memory, MAX_MEMORY) && !memory.services.is_empty() {
+        let services = &mut memory.services;
+        services.sort_by_key(|service| std::cmp::Reverse(service.seen_at));
+        services.truncate(services.len() * 3 / 4);
+        let snapshots = services.iter().flat_map(|s| [&s.at_start, &s.at_load]);
+        let files = snapshots.flat_map(|snapshot| snapshot.files.values());
+        let used: std::collections::HashSet<&String> = files.map(|file| &file.digest).collect();
+        memory.texts.retain(|digest, _| used.contains(digest));
+    }
+    memory
+}
+
+/// Whether all of them were kept.
+fn keep_while_room<'a>(
+    texts: impl Iterator<Item = &'a mut Option<String>>,
+    room: &mut usize,
+) -> bool {
+    let mut all = true;
+    for text in texts {
+        match room.checked_sub(text.as_ref().map_or(0, String::len)) {
+            Some(left) => *room = left,
+            None => (*text, all) = (None, false),
+        }
+    }
+    all
+}
+
+/// Whether its JSON has at most `limit` bytes.
+fn fits(value: &impl Serialize, limit: usize) -> bool {
+    struct Room(usize);
+    impl io::Write for Room {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 = (self.0.checked_sub(bytes.len())).ok_or(io::ErrorKind::StorageFull)?;
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    serde_json::to_writer(Room(limit), value).is_ok()
+}
+
+fn too_large(what: &str, limit: usize) -> Failure {
+    let message = format!("{what} is over {} MiB", limit / MIB);
+    Failure::new(Stage::Collect, message).hint("scan it with fewer probes at a time")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Content, ServiceMemory, Time};
+
+    #[test]
+    fn a_large_text_does_not_crowd_out_the_small_ones_after_it() {
+        let mut texts = ["aa", "bbbb", "c"].map(|text| Some(text.to_owned()));
+        assert!(!keep_while_room(texts.iter_mut(), &mut 4));
+        assert_eq!(texts, [Some("aa".into()), None, Some("c".into())]);
+    }
+
+    #[test]
+    fn a_memory_that_is_too_large_forgets_the_oldest_services_and_their_texts() {
+        let mut memory = HostMemory::default();
+        for seen in [2, 1, 4, 3] {
+            let mut service = ServiceMemory {
+                seen_at: Time::from_millis(seen),
+                ..ServiceMemory::default()
+            };
+            let (digest, meaning) = (seen.to_string(), None);
+            memory.texts.insert(digest.clone(), "x".repeat(13 * MIB));
+            let files = &mut service.at_load.files;
+            files.insert("/a".into(), Content { digest, meaning });
+            memory.services.push(service);
+        }
+        let kept = fit_memory(memory);
+        assert_eq!(Vec::from_iter(kept.texts.keys()), ["2", "3", "4"]);
+        assert_eq!(kept.services.len(), 3);
+    }
+}
