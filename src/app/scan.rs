@@ -18,14 +18,13 @@ use crate::collect::Options;
 use crate::error::{Error, Result};
 use crate::history::History;
 use crate::inventory::{Fleet, Pattern};
-use crate::judge::judge;
 use crate::model::{
     DigestKey, Failure, HostMemory, HostReport, SCHEMA, Scan, Shards, Stage, Sweep, Time,
 };
 use crate::notify;
 use crate::policy::Policy;
 use crate::probe::{Catalog, ProbeFile};
-use crate::sweep::Sweeper;
+use crate::sweep::{Sweeper, judge_confined};
 use crate::text::printable;
 use crate::transport::Connector;
 use lanes::Lanes;
@@ -319,14 +318,21 @@ impl Scanner {
                     }
                     None => Ok(HostMemory::default()),
                 };
-                let blank = HostMemory::default();
-                let known = prior.as_ref().unwrap_or(&blank);
-                let (report, memory) =
-                    judge(&read.host, &read.groups, &facts, &self.catalog, known);
-                // Memory that was built without the stored one must not replace it.
-                let memory = prior.is_ok().then_some(memory);
-                trouble = trouble.or(prior.err());
-                (report, memory)
+                let (known, lost) = match prior {
+                    Ok(known) => (known, None),
+                    Err(error) => (HostMemory::default(), Some(error)),
+                };
+                let (host, groups) = (&read.host, &read.groups);
+                let judged = match judge_confined(host, groups, facts, &self.catalog, known).await {
+                    // Memory that was built without the stored one must not replace it.
+                    Ok((report, memory)) => (report, lost.is_none().then_some(memory)),
+                    Err(failure) => (
+                        HostReport::failure(host, groups, failure, read.recorded_at),
+                        None,
+                    ),
+                };
+                trouble = trouble.or(lost);
+                judged
             }
         };
         self.policy.apply(&mut report);

@@ -13,6 +13,7 @@ use super::history_args::HistoryArgs;
 use super::inventory_args::InventoryArgs;
 use crate::app::scan::{Finished, Reach, Scanner};
 use crate::app::scan::{lanes::Lanes, limits::Room};
+use crate::budget::Budget;
 use crate::collect::Options;
 use crate::error::{Error, Result};
 use crate::history::{Archive, History};
@@ -72,6 +73,11 @@ pub struct ScanArgs {
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = seconds_or_span)]
     #[arg(help_heading = "Connection")]
     pub host_timeout: Duration,
+
+    /// How much memory one host's answers may take, in MiB. Large hosts share that much
+    #[arg(long, value_name = "MIB", default_value_t = Budget::DEFAULT_MIB)]
+    #[arg(value_parser = clap::value_parser!(u32).range(16..=1 << 20), help_heading = "Connection")]
+    pub host_memory: u32,
 
     #[command(flatten)]
     pub history: HistoryArgs,
@@ -140,6 +146,7 @@ impl ScanArgs {
         policy: Policy,
         sources: &[String],
     ) -> Result<Scanner> {
+        Budget::size_process(self.host_memory);
         let catalog = self.catalog(settings)?;
         let history = self.open_history(settings)?;
         Ok(Scanner {

@@ -165,6 +165,7 @@ impl Reader<'_> {
         whole
             .way
             .extend(whole.stat().map(|stat| (real.clone(), stat.clone())));
+        crate::budget::spend(crate::budget::weight(entries.keys()));
         let entries = entries.iter().map(|(name, stat)| Entry {
             name: name.clone(),
             times: stat.times,
@@ -196,6 +197,12 @@ impl Gathered {
     /// Keeps a file. One whose times are hidden is a gap instead.
     pub fn add(&mut self, reader: &Reader<'_>, fetched: Fetched) {
         match &fetched.resolved.end {
+            _ if fetched.resolved.loops() => {
+                let reason = format!("{} leads into a loop of links", fetched.facts.path);
+                return self
+                    .gaps
+                    .push(Gap::new(reason, "see where its links point"));
+            }
             Lookup::Hidden => return self.gaps.push(reader.unreadable(&fetched.facts.path)),
             Lookup::Found(stat) if stat.is_pipe() => {
                 let reason = format!(

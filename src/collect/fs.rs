@@ -11,9 +11,15 @@ use super::batch::Batch;
 use super::remote::Remote;
 use super::stat::Stat;
 use super::view::View;
+use crate::budget;
 use crate::probe::{file_glob, has_wildcard, name_matches};
 
 const MAX_LINKS: usize = 40;
+/// Up to these, the answers and includes that a path comes from have paid for its memory.
+const USUAL_PATH_BYTES: usize = 256;
+const USUAL_STEPS: usize = 10;
+/// The memory that following one match of a pattern takes.
+const MATCH_WEIGHT: usize = 1024;
 const MAX_RECURSION: usize = 8;
 pub const MAX_FILE_BYTES: usize = 8 << 20;
 
@@ -41,6 +47,12 @@ impl Resolved {
             Lookup::Found(stat) => Some(stat),
             _ => None,
         }
+    }
+
+    /// Whether it was given up after too many links.
+    pub fn loops(&self) -> bool {
+        let links = self.way.iter().filter(|(_, stat)| stat.is_link());
+        self.end == Lookup::Hidden && links.count() >= MAX_LINKS
     }
 
     pub fn is_private_to(&self, uid: u32) -> bool {
@@ -91,6 +103,7 @@ pub fn file_name(path: &str) -> &str {
 }
 
 pub fn join(base: &str, path: &str) -> String {
+    budget::spend((base.len() + path.len()).saturating_sub(USUAL_PATH_BYTES));
     match path.starts_with('/') {
         true => path.to_owned(),
         false => format!("{}/{path}", base.trim_end_matches('/')),
@@ -194,7 +207,10 @@ impl<'a> Fs<'a> {
         loop {
             let wanted = self.cache().walk(path);
             match wanted {
-                Ok(resolved) => return resolved,
+                Ok(resolved) => {
+                    budget::spend(256 * resolved.way.len().saturating_sub(USUAL_STEPS));
+                    return resolved;
+                }
                 Err(wanted) => self.fetch(wanted, None).await,
             }
         }
@@ -222,7 +238,8 @@ impl<'a> Fs<'a> {
             let mut wild = Vec::new();
             for (mut path, mut at, depth) in open.drain(..) {
                 while let Some(part) = parts.get(at).filter(|part| !has_wildcard(part)) {
-                    (path, at) = (format!("{path}/{part}"), at + 1);
+                    budget::spend(part.len());
+                    (path, at) = (path + "/" + part, at + 1);
                 }
                 match at < parts.len() {
                     true => wild.push((path, at, depth)),
@@ -236,6 +253,7 @@ impl<'a> Fs<'a> {
                 let entries = folder.entries.iter().flat_map(|entries| entries.iter());
                 for (name, stat) in entries.filter(|(name, _)| name_matches(&matcher, name)) {
                     let below = format!("{path}/{name}");
+                    budget::spend(MATCH_WEIGHT + below.len());
                     if recursive && stat.is_folder() && *depth < MAX_RECURSION {
                         open.push((below, *at, depth + 1));
                     } else if !recursive && (at + 1 == parts.len() || !stat.is_regular()) {
@@ -269,7 +287,10 @@ impl<'a> Fs<'a> {
 
     async fn one(&self, batch: Batch, path: &str) -> Option<String> {
         let answers = self.remote.batch(&self.view, batch, vec![path.to_owned()]);
-        answers.await.get(path).cloned()
+        // Many paths may lead to one file, which arrives once.
+        let answers = answers.await;
+        let text = answers.get(path);
+        text.inspect(|text| budget::spend(2 * text.len())).cloned()
     }
 
     /// A regular file's text, of which a little over `MAX_FILE_BYTES` is read. In another root the
@@ -320,6 +341,7 @@ impl Cache {
                 if stat.target.is_empty() || links > MAX_LINKS {
                     break Lookup::Hidden;
                 }
+                budget::spend(stat.target.len().saturating_sub(USUAL_PATH_BYTES));
                 way.push((real.clone(), stat.clone()));
                 rest.extend(split(&stat.target));
                 real = match stat.target.starts_with('/') {

@@ -22,7 +22,6 @@ use crate::transport::{Session, Stream};
 const LIBRARY: &str = include_str!("sh/library.sh");
 /// No real config comes near this many rounds, so a host that needs more is leading us on.
 const MAX_ROUNDS: usize = 400;
-const MAX_BYTES: usize = 256 << 20;
 
 #[derive(Debug, Clone, Default)]
 pub struct Output {
@@ -33,6 +32,12 @@ pub struct Output {
 impl Output {
     pub fn ok(&self) -> bool {
         self.status == 0
+    }
+
+    /// For one more of those who asked.
+    fn copy(&self) -> Self {
+        crate::budget::spend(self.text.len());
+        self.clone()
     }
 }
 
@@ -64,7 +69,7 @@ impl Remote {
             let mut cells = self.1.lock().unwrap_or_else(PoisonError::into_inner);
             cells.entry(format!("{key} {script}")).or_default().clone()
         };
-        cell.get_or_init(|| self.script(script)).await.clone()
+        cell.get_or_init(|| self.script(script)).await.copy()
     }
 
     /// The answers may cover more than `words`.
@@ -100,7 +105,6 @@ pub async fn serve(
     mut questions: mpsc::UnboundedReceiver<Question>,
 ) -> Failure {
     let mut prelude = format!("cg_library={}\neval \"$cg_library\"\n", library());
-    let mut received = 0;
     for _ in 0..MAX_ROUNDS {
         let mut next = questions.next().await;
         let mut scripts: IndexMap<String, Vec<oneshot::Sender<Output>>> = IndexMap::new();
@@ -129,10 +133,6 @@ pub async fn serve(
             Ok(outputs) => outputs,
             Err(failure) => return failure,
         };
-        received += outputs.iter().map(|o| o.text.len()).sum::<usize>();
-        if received > MAX_BYTES {
-            return Failure::new(Stage::Collect, "the host sent more than 256 MiB");
-        }
         let mut outputs = outputs.into_iter();
         for ((call, (key, (words, replies))), output) in calls.iter().zip(batches).zip(&mut outputs)
         {
@@ -140,7 +140,7 @@ pub async fn serve(
             (replies.into_iter()).for_each(|reply| drop(reply.send(answers.clone())));
         }
         for (replies, output) in scripts.into_values().zip(outputs) {
-            (replies.into_iter()).for_each(|reply| drop(reply.send(output.clone())));
+            (replies.into_iter()).for_each(|reply| drop(reply.send(output.copy())));
         }
     }
     let cause = format!("the host was not read in {MAX_ROUNDS} rounds");

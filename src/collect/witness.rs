@@ -35,8 +35,9 @@ pub async fn events(service: &Service<'_>) -> (Vec<Event>, Seen) {
     // Logs are dear, and matter only for what changed in the time that they cover.
     let since_boot = suspect || touched >= service.host.system.identity.booted_at;
     let since_start = touched >= service.process.started;
-    let (child, pid_file, of_unit, own) = join!(
+    let (child, replaced, pid_file, of_unit, own) = join!(
         child(service),
+        replaced_worker(service),
         pid_file(service),
         async {
             if since_boot {
@@ -77,7 +78,9 @@ pub async fn events(service: &Service<'_>) -> (Vec<Event>, Seen) {
         .chain(own)
         .collect();
     events.sort_by_key(|event| event.at);
-    (events, seen.into_iter().collect())
+    // What the worker's entry in /proc was is not known, so the host will not count as still.
+    let replaced = replaced.map(|pid| (format!("/proc/{pid}"), Time::default()));
+    (events, seen.into_iter().chain(replaced).collect())
 }
 
 /// The child whose start shows the last load.
@@ -104,6 +107,19 @@ pub async fn worker<'a>(service: &Service<'a>) -> Option<&'a Task> {
         Some(_) => current.max_by_key(|child| child.ticks),
         None => current.min_by_key(|child| child.ticks),
     }
+}
+
+/// A child that would have shown the last load, and has ended or begun to drain since the
+/// processes were listed. Its successor is not on that list.
+async fn replaced_worker(service: &Service<'_>) -> Option<u32> {
+    let rules = &service.probe.loaded;
+    let rule = (rules.newest_child.as_ref()).or(rules.oldest_child.as_ref())?;
+    let children = service.host.system.children(service.process.pid);
+    let newest = children.max_by_key(|child| child.ticks)?;
+    let (title, worker) = join!(process::title(service.host, newest.pid), worker(service));
+    let title = title.unwrap_or_default();
+    let has_left = title.is_empty() || rule.except.as_ref().is_some_and(|p| p.is_match(&title));
+    (has_left && (worker.is_none() || rules.newest_child.is_some())).then_some(newest.pid)
 }
 
 async fn child(service: &Service<'_>) -> Option<Event> {
