@@ -27,6 +27,7 @@ references:
         time-format: "%a, %d %b %Y %H:%M:%S"
         absent: "failed: (zone not loaded|not found)"
         reload: [rndc, reload, $zone, $class, $view]
+        loads-all: '^reloading zones succeeded'
         # Its time is that of the signed copy.
         serial:
           when: 'inline signing: yes'
@@ -47,7 +48,7 @@ loaded:
     provisional: true
 
 log:
-  loaded: '^reloading configuration succeeded'
+  loaded: '^reloading (configuration|zones) succeeded'
   refused: '^reloading configuration failed|^zone \S+: not loaded due to errors'
 
 apply:

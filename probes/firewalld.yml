@@ -67,6 +67,19 @@ live:
       sets: "*"
       complete: true
       mutable: true
+  unread:
+    - AllowZoneDrifting
+    - AutomaticHelpers
+    - Cleanup*
+    - FirewallBackend
+    - FlushAllOnReload
+    - IndividualCalls
+    - IPv6_rpfilter
+    - Lockdown
+    - Nftables*
+    - ReloadPolicy
+    - RFC3964_IPv4
+    - StrictForwardPorts
 
 security:
   high: ["zone.*", "policy.*", "service.*", "ipset.*", direct, DefaultZone]

@@ -25,6 +25,8 @@ dialect: postgresql
 
 live:
   postgresql-settings: true
+  # pg_settings leaves out custom settings that no extension defines.
+  unread: ["*.*"]
 
 apply:
   stateful: true

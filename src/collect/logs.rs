@@ -1,6 +1,6 @@
 //! Events from the end of the journal and of a service's own log. No log is ever read whole.
 
-use chrono::{FixedOffset, NaiveDateTime};
+use chrono::{FixedOffset, NaiveDateTime, TimeDelta};
 use futures::future::join_all;
 use futures::join;
 use serde_json::Value;
@@ -19,6 +19,8 @@ const STOPPED: [&str; 3] = [
     "7ad2d189f7e94e70a38c781354912448",
     "d9b373ed55a64feb8242e02dbe79a49c",
 ];
+/// Stands before a line of the service's own log, in an event's text.
+pub const LOGGED: &str = "it logged: ";
 const TAIL_BYTES: usize = 4 << 20;
 
 fn entries(text: &str) -> impl Iterator<Item = (Time, Value)> {
@@ -67,7 +69,27 @@ pub async fn of_unit(service: &Service<'_>) -> Vec<Event> {
         Some(Event { kind, at, text })
     };
     let text = answers.get(WHOLE).map_or("", String::as_str);
-    entries(text).filter_map(event).collect()
+    let entries = Vec::from_iter(entries(text));
+    let steps = set_back(&entries);
+    entries.into_iter().filter_map(event).chain(steps).collect()
+}
+
+/// Each entry also has a time that is counted from the boot. A suspend, like a step forward, only
+/// widens the distance between the two.
+fn set_back(entries: &[(Time, Value)]) -> Vec<Event> {
+    let both = entries.iter().filter_map(|(at, entry)| {
+        let micros: i64 = entry["__MONOTONIC_TIMESTAMP"].as_str()?.parse().ok()?;
+        Some((*at, TimeDelta::microseconds(micros)))
+    });
+    let step = |pair: &[(Time, TimeDelta)]| {
+        let unstepped = pair[0].0 + (pair[1].1 - pair[0].1);
+        (unstepped - pair[1].0 > TimeDelta::seconds(2)).then(|| Event {
+            kind: EventKind::ClockSetBack,
+            at: unstepped,
+            text: "the clock was set back".into(),
+        })
+    };
+    Vec::from_iter(both).windows(2).filter_map(step).collect()
 }
 
 /// What the process itself logged, and the refusals of those before it in this boot.
@@ -136,7 +158,7 @@ fn classify(service: &Service<'_>, log: &Log, at: Time, line: &str) -> Option<Ev
     if earlier && kind != refusal {
         return None;
     }
-    let text = format!("it logged: {}", service.host.redactor.message(text));
+    let text = format!("{LOGGED}{}", service.host.redactor.message(text));
     Some(Event { kind, at, text })
 }
 
@@ -190,4 +212,24 @@ async fn tail(service: &Service<'_>, rule: &LogFile) -> Vec<(Time, String)> {
         ))
     };
     lines.filter_map(dated).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_step_back_shows_between_journal_entries() {
+        let entry = |(real, counted): (i64, i64)| {
+            format!(
+                r#"{{"__REALTIME_TIMESTAMP":"{real}000000","__MONOTONIC_TIMESTAMP":"{counted}000000"}}"#
+            )
+        };
+        let text = [(1000, 10), (1010, 20), (5000, 30), (4700, 130)].map(entry);
+        let steps = set_back(&Vec::from_iter(entries(&text.join("\n"))));
+        assert_eq!(
+            Vec::from_iter(steps.iter().map(|e| e.at.millis())),
+            [5_100_000]
+        );
+    }
 }

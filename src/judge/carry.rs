@@ -4,7 +4,7 @@ use super::compare::{Judged, is_unit_file};
 use super::divergence::Divergence;
 use super::loads::Loads;
 use super::service::Case;
-use crate::model::{Change, ChangeKind, FileFacts, Gap, Role, Snapshot};
+use crate::model::{Change, ChangeKind, FileFacts, FolderFacts, Gap, Role, Snapshot};
 
 fn carried(change: &Change, role: Role) -> Judged {
     Judged {
@@ -13,6 +13,12 @@ fn carried(change: &Change, role: Role) -> Judged {
         proven: false,
         texts: None,
     }
+}
+
+fn has_lost(folder: &FolderFacts, path: &str) -> bool {
+    let name = path.strip_prefix(folder.path.trim_end_matches('/'));
+    let name = name.and_then(|rest| rest.strip_prefix('/')?.split('/').next());
+    name.is_some_and(|name| folder.entries.iter().all(|entry| entry.name != name))
 }
 
 impl Case<'_> {
@@ -56,9 +62,22 @@ impl Case<'_> {
                 .folders
                 .iter()
                 .find(|f| change.path.starts_with(&f.path));
-            let removed = change.kind == ChangeKind::Removed && self.file(&change.path).is_none();
-            if let Some(folder) = folder.filter(|_| removed && !found.has(&change.path)) {
+            let gone = self.file(&change.path).is_none() && !found.has(&change.path);
+            let Some(folder) = folder.filter(|_| gone) else {
+                continue;
+            };
+            if change.kind == ChangeKind::Removed {
                 found.changes.push(carried(change, folder.role));
+            } else if has_lost(folder, &change.path) && self.own.gaps.is_empty() {
+                // No digest says whether the process had loaded an earlier version of it.
+                let removal = Change {
+                    kind: ChangeKind::Removed,
+                    at: folder.times.mtime,
+                    ctime_only: false,
+                    digest: None,
+                    ..change.clone()
+                };
+                found.changes.push(carried(&removal, folder.role));
             }
         }
     }

@@ -1,5 +1,7 @@
 //! Unit files from before the start that systemd had not read, so that the process got the old.
 
+use chrono::TimeDelta;
+
 use super::compare::{self, Judged};
 use super::divergence::Divergence;
 use super::loads::{Loads, SLACK};
@@ -19,11 +21,15 @@ impl Case<'_> {
         };
         let started = loads.started + SLACK;
         // A handler can follow the start within the slack, and only the journal has their order.
-        let logged_start = (self.own.events.iter())
-            .rfind(|event| event.kind == EventKind::Started)
-            .map(|event| event.at)
-            .filter(|at| (*at - loads.started).abs() <= SLACK);
-        let mut all = suspects::after(self.own, |_| self.facts.system.booted_at);
+        let logged_start = self.logged_start(loads);
+        let step = TimeDelta::try_milliseconds(unit.clock_step_ms.max(0)).unwrap_or_default();
+        // A step forward moves the boot, and leaves the journal as it was.
+        let booted = self.facts.system.booted_at - step;
+        let booted = loads
+            .runs
+            .first()
+            .map_or(booted, |run| run.start.min(booted));
+        let mut all = suspects::after(self.own, |_| booted);
         all.retain(|suspect| suspect.role == Role::Unit);
         let removed_since = unit.stopped_at.is_none()
             && all
@@ -31,7 +37,7 @@ impl Case<'_> {
                 .any(|s| s.at > started && s.kind == ChangeKind::Removed);
         for suspect in all.iter().filter(|s| !s.doubtful && s.at <= started) {
             let next_reload = loads.daemon_reloads().find(|at| *at + SLACK >= suspect.at);
-            if next_reload.is_some_and(|at| at < logged_start.unwrap_or(started)) {
+            if next_reload.is_some_and(|at| at < logged_start.unwrap_or(started - step)) {
                 continue;
             }
             // Only the last of several changes is sure to be what systemd complains of.

@@ -5,7 +5,7 @@ use super::loads::{Loads, SLACK};
 use super::service::Case;
 use super::suspects::{self, Suspect};
 use crate::model::{
-    ChangeKind, Difference, EventKind, Gap, Reading, Remedy, Role, ServiceMemory, Weight,
+    ChangeKind, Difference, EventKind, Gap, Reading, Remedy, Role, ServiceMemory, Snapshot, Weight,
 };
 
 #[derive(Default)]
@@ -42,6 +42,7 @@ impl<'a> Case<'a> {
         &self,
         loads: &Loads<'_>,
         suspects: &[Suspect],
+        [at_load, at_start]: [&Snapshot; 2],
         memory: &mut ServiceMemory,
     ) -> Divergence<'a> {
         let own = self.own;
@@ -50,11 +51,9 @@ impl<'a> Case<'a> {
             texts: self.texts,
             now: self.facts.now,
         };
-        let at_load = self.known(loads.loaded, |prior| &prior.at_load);
-        let at_start = self.known(loads.started, |prior| &prior.at_start);
-        let (mut changes, mut touched) = comparison.changes(&at_load, suspects, Role::is_reloaded);
+        let (mut changes, mut touched) = comparison.changes(at_load, suspects, Role::is_reloaded);
         let (more, more_touched) =
-            comparison.changes(&at_start, suspects, |role| !role.is_reloaded());
+            comparison.changes(at_start, suspects, |role| !role.is_reloaded());
         changes.extend(more);
         touched.extend(more_touched);
         let mut found = Divergence {
@@ -65,17 +64,17 @@ impl<'a> Case<'a> {
         self.clear_by_process(&mut found);
         self.clear_by_readings(&mut found);
         self.clear_picked_up(&mut found);
-        self.set_aside_unread([&at_load, &at_start], &mut found);
-        self.carry_removals(loads, &at_load, &mut found);
-        self.carry_unit_changes(loads, &at_start, &mut found);
-        self.add_unit_not_reloaded(loads, &at_start, &mut found);
+        self.set_aside_unread([at_load, at_start], &mut found);
+        self.carry_removals(loads, at_load, &mut found);
+        self.carry_unit_changes(loads, at_start, &mut found);
+        self.add_unit_not_reloaded(loads, at_start, &mut found);
         self.add_readings(loads, suspects, &mut found);
         self.doubt_unexplained_end(loads, &mut found);
         found.recorded = compare::settings(&found.changes, self.probe.dialect);
 
         // A reload leaves some settings as they were at the start.
         let since_start = suspects::after(own, |_| loads.started + SLACK);
-        let (older, _) = comparison.changes(&at_start, &since_start, Role::is_reloaded);
+        let (older, _) = comparison.changes(at_start, &since_start, Role::is_reloaded);
         let pending = |d: &Difference| self.probe.apply.needs_restart.matches(&d.key);
         for mut judged in older.iter().cloned() {
             let settings = compare::settings(std::slice::from_ref(&judged), self.probe.dialect);
@@ -97,13 +96,13 @@ impl<'a> Case<'a> {
             found.live.iter().any(|r| r.needs.is_none()) && !found.changes.iter().any(unloaded);
         if !lied || found.is_runtime() {
             let settled = !found.changes.iter().any(|judged| judged.role.is_reloaded());
-            memory.at_load = compare::snapshot(&at_load, own, suspects, Role::is_reloaded, settled);
+            memory.at_load = compare::snapshot(at_load, own, suspects, Role::is_reloaded, settled);
             let settled = !found.exists() && older.is_empty();
             let since_start: Vec<Suspect> = since_start
                 .into_iter()
                 .chain(found.changes.iter().map(suspect_of))
                 .collect();
-            memory.at_start = compare::snapshot(&at_start, own, &since_start, |_| true, settled);
+            memory.at_start = compare::snapshot(at_start, own, &since_start, |_| true, settled);
         }
         found
     }
@@ -154,8 +153,10 @@ impl<'a> Case<'a> {
             {
                 Some(file) => file.covered,
                 None => {
+                    // The kernel's variables need no file, and no witness would ever clear this.
+                    let needs_none = self.probe.live.kernel_variables.is_some();
                     judged.role == Role::Config
-                        && config().next().is_some()
+                        && (needs_none || config().next().is_some())
                         && config().all(|f| f.covered)
                 }
             };
@@ -164,10 +165,25 @@ impl<'a> Case<'a> {
             let from_it = |r: &Reading| r.source.as_ref().is_none_or(|source| source == path);
             covered && !differing().any(|r| removed || from_it(r))
         };
-        let cleared = found.changes.extract_if(.., agrees);
-        found
-            .touched
-            .extend(cleared.map(|judged| judged.change.path));
+        for judged in found.changes.extract_if(.., agrees) {
+            match self.unread_setting(&judged) {
+                Some(key) => found.gaps.push(Gap::new(
+                    format!(
+                        "{key} changed in {}, and its running value cannot be seen",
+                        judged.change.path
+                    ),
+                    "restart the service, and scan again",
+                )),
+                None => found.touched.push(judged.change.path),
+            }
+        }
+    }
+
+    fn unread_setting(&self, judged: &Judged) -> Option<String> {
+        let unread = Some(&self.probe.live.unread).filter(|globs| !globs.is_empty())?;
+        let changed = compare::settings(std::slice::from_ref(judged), self.probe.dialect);
+        let mut keys = changed.into_iter().map(|difference| difference.key);
+        keys.find(|key| unread.matches(key) && !self.own.readings.iter().any(|r| r.names(key)))
     }
 
     fn add_readings(&self, loads: &Loads<'_>, suspects: &[Suspect], found: &mut Divergence<'a>) {

@@ -149,6 +149,26 @@ impl<'a> Loads<'a> {
         late.max_by_key(|event| (event.kind == EventKind::RefusedUntilRestart, event.at))
     }
 
+    /// The same beyond doubt. A whole second in a log says nothing of the order within it, but
+    /// the journal may.
+    pub fn surely_refused_after(&self, change: Time) -> bool {
+        let after = self.loaded.max(change);
+        let asked = |refusal: &Event| {
+            self.events.iter().any(|event| {
+                let by_unit = matches!(event.kind, EventKind::ReloadSent | EventKind::ReloadFailed);
+                by_unit && after < event.at && event.at <= refusal.at + LOG_STEP * 2
+            })
+        };
+        let mut refusals = self.events.iter().filter(|event| is_refusal(event));
+        refusals.any(|event| event.at > after || (event.at + LOG_STEP > after && asked(event)))
+    }
+
+    /// Whether `loaded` is counted from the boot, rather than written down at the time.
+    pub fn is_counted(&self) -> bool {
+        self.witness
+            .is_none_or(|event| event.kind == EventKind::WorkerStarted)
+    }
+
     /// The run that was going at a moment.
     pub fn run_at(&self, at: Time) -> Option<&Run> {
         let covers = |run: &&Run| run.start + SLACK < at && run.stop.is_none_or(|stop| at <= stop);

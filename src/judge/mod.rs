@@ -1,6 +1,7 @@
 //! Turns facts and the last known state into findings. It does no I/O and reads no clock.
 
 mod carry;
+mod clock;
 mod compare;
 mod daemon_reload;
 mod divergence;
@@ -44,6 +45,10 @@ pub fn judge(
             (service.at_start, service.at_load) = Default::default();
         }
     }
+    for service in &mut memory.services {
+        clock::align(service, facts);
+    }
+    let clock = clock::note(facts, &memory.services);
     // A scan that ran beside this one may have read the host later and been stored first.
     let overtaken =
         |m: &ServiceMemory| m.seen_at > facts.now && m.seen_at < facts.now + TimeDelta::hours(1);
@@ -88,6 +93,9 @@ pub fn judge(
             findings.extend(libraries::judge(host, facts, code, &file.probe, known));
         }
     }
+    for service in memory.services.iter_mut().filter(|m| m.clock.is_none()) {
+        service.clock = clock.clone().filter(|_| service.seen_at == facts.now);
+    }
     memory.texts = texts(&memory, facts, prior);
 
     let mut gaps = facts.gaps.clone();
@@ -116,7 +124,7 @@ pub fn judge(
     (report, memory)
 }
 
-fn status(findings: &[Finding], gaps: &[Gap]) -> Status {
+pub fn status(findings: &[Finding], gaps: &[Gap]) -> Status {
     let any = |verdict: Verdict| {
         findings.iter().any(|f| {
             f.verdict == verdict && !(f.kind == Kind::Library && verdict == Verdict::Stale)

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use chrono::TimeDelta;
 use indexmap::IndexSet;
 
 use super::divergence::Divergence;
-use super::loads::{Loads, SLACK};
-use super::suspects::{self, Suspect};
+use super::loads::Loads;
 use super::{evidence, remedy, security, windows};
 use crate::model::{
-    Confidence, Difference, Facts, Finding, Gap, Kind, Remedy, ServiceFacts, ServiceMemory,
-    Severity, Snapshot, Time, Verdict,
+    Confidence, Difference, Facts, Finding, Kind, Remedy, ServiceFacts, ServiceMemory, Severity,
+    Snapshot, Time, Verdict,
 };
 use crate::probe::Probe;
 
@@ -56,15 +54,29 @@ impl<'a> Case<'a> {
             return (finding, self.prior.map(|_| memory));
         };
         let loads = Loads::weigh(own, self.probe, process.started_at);
+        let recorded = self
+            .prior
+            .filter(|prior| prior.at_load != Snapshot::default());
+        if let Some(prior) = recorded.filter(|prior| self.may_hide_a_load(&loads, prior)) {
+            let mut prior = prior.clone();
+            prior.at_load = Snapshot::default();
+            let prior = Some(&prior);
+            return Case { prior, ..*self }.judge();
+        }
         finding.pid = Some(process.pid).filter(|_| !self.probe.kernel);
         finding.started_at = Some(loads.started);
         finding.loaded_at = Some(loads.loaded);
 
-        let mut suspects = suspects::after(own, |role| loads.read_at(role) + SLACK);
-        finding
-            .gaps
-            .extend(self.clock_doubts(&loads, &mut suspects));
-        let divergence = self.divergence(&loads, &suspects, &mut memory);
+        let at_load = self.known(loads.loaded, |prior| &prior.at_load);
+        let at_start = self.known(loads.started, |prior| &prior.at_start);
+        let known = [&at_load, &at_start];
+        let (suspects, unordered) = self.suspects(&loads, known);
+        let divergence = self.divergence(&loads, &suspects, known, &mut memory);
+        if let Some(gap) = unordered {
+            // A file that is no suspect may still not be the one that was loaded.
+            (memory.at_load, memory.at_start) = (at_load.clone(), at_start.clone());
+            finding.gaps.push(gap);
+        }
         finding.gaps.extend(divergence.gaps.iter().cloned());
         finding.verdict = match (divergence.exists(), finding.gaps.is_empty()) {
             (true, _) => Verdict::Stale,
@@ -73,9 +85,7 @@ impl<'a> Case<'a> {
         };
         if divergence.exists() {
             self.stale(&mut finding, &loads, &divergence);
-        } else if self.known(loads.loaded, |prior| &prior.at_load).complete
-            && finding.gaps.is_empty()
-        {
+        } else if at_load.complete && finding.gaps.is_empty() {
             finding.confidence = Confidence::Confirmed;
         }
         evidence::write(self, &loads, &divergence, &mut finding);
@@ -123,7 +133,7 @@ impl<'a> Case<'a> {
             .is_some_and(|dump| dump.accepted == Some(false));
         let proven = !divergence.live.is_empty()
             || divergence.changes.iter().any(|judged| judged.proven)
-            || loads.refusal_after(window.start).is_some()
+            || self.was_refused(loads, divergence)
             || rejected;
         if proven {
             finding.confidence = Confidence::Confirmed;
@@ -157,31 +167,24 @@ impl<'a> Case<'a> {
         (finding.severity, finding.security) = security::assess(self, divergence);
     }
 
+    /// Whether the process has refused the files as they are now. A later write may have put back
+    /// what it runs.
+    fn was_refused(&self, loads: &Loads<'_>, divergence: &Divergence<'_>) -> bool {
+        let changes = divergence.changes.iter();
+        let changes = changes.filter(|judged| judged.role.is_reloaded());
+        let Some(changed) = changes.map(|judged| judged.change.at).max() else {
+            return false;
+        };
+        let files = self.own.files.iter().filter(|file| file.role.is_reloaded());
+        let files = files.filter_map(|file| Some(file.times?.ctime));
+        let folders = self.own.folders.iter().filter(|f| f.role.is_reloaded());
+        let written = files.chain(folders.map(|folder| folder.times.mtime));
+        loads.surely_refused_after(written.fold(changed, Time::max)) && !self.was_set_back(loads)
+    }
+
     /// A prior snapshot, if the process has read nothing since it was taken.
     pub fn known(&self, read_at: Time, which: impl Fn(&ServiceMemory) -> &Snapshot) -> Snapshot {
         let prior = self.prior.filter(|prior| read_at <= prior.seen_at);
         prior.map(which).cloned().unwrap_or_default()
-    }
-
-    /// Times that a step of the clock has made impossible to order. They are taken out of `suspects`.
-    fn clock_doubts(&self, loads: &Loads<'_>, suspects: &mut Vec<Suspect>) -> Option<Gap> {
-        let step = TimeDelta::milliseconds(self.own.unit.as_ref().map_or(0, |u| u.clock_step_ms));
-        let second = TimeDelta::seconds(1);
-        let before = suspects.len();
-        let future = self.facts.until + second * 2;
-        suspects.retain(|s| {
-            s.doubtful
-                || (s.at <= future && (step >= TimeDelta::zero() || s.at > loads.started - step))
-        });
-        let hidden = step > second && loads.loaded - loads.started < second * 5 && {
-            let since = suspects::after(self.own, |_| loads.started - step + second);
-            since.iter().any(|s| !s.doubtful && s.at <= loads.loaded)
-        };
-        let recorded = self.known(loads.loaded, |prior| &prior.at_load).complete;
-        ((hidden || suspects.len() < before) && !recorded).then(|| {
-            let reason =
-                "the host's clock was set, so a file's change and the load cannot be put in order";
-            Gap::new(reason, "reload or restart the service, and scan again")
-        })
     }
 }

@@ -2,7 +2,9 @@
 
 use chrono::TimeDelta;
 
-use crate::model::{ChangeKind, Entry, FileFacts, FolderFacts, Role, ServiceFacts, Step, Time};
+use crate::model::{
+    ChangeKind, Entry, FileFacts, FolderFacts, Role, ServiceFacts, Step, Time, Times,
+};
 use crate::probe::{file_glob, name_matches};
 
 /// Two times this close come from one operation.
@@ -53,30 +55,34 @@ pub fn after(facts: &ServiceFacts, since: impl Fn(Role) -> Time) -> Vec<Suspect>
     suspects
 }
 
-/// When a link was made, or a folder was moved into its place.
-fn swapped(step: &Step) -> Option<Time> {
+/// When a link was made, or a folder was moved into its place, and whether that may have been
+/// just a `chmod`: a later change in the parent wipes out the difference.
+fn swapped(step: &Step) -> Option<(Time, bool)> {
     let at = step.times.ctime;
     // A rename moves the parent's mtime. overlayfs moves only the folder's ctime, when it first
     // copies the folder or one of its entries.
     let births = [step.times.birth, step.newest_birth];
     let copied = births.iter().flatten().any(|&birth| together(birth, at));
     let moved = step.parent_mtime + TOGETHER >= at && !copied;
-    (step.is_link || moved).then_some(at)
+    (step.is_link || moved).then_some((at, !step.is_link && !together(step.parent_mtime, at)))
 }
 
-fn last_swap(way: &[Step], since: Time) -> Option<Time> {
+fn last_swap(way: &[Step], since: Time) -> Option<(Time, bool)> {
     way.iter()
         .filter_map(swapped)
-        .filter(|at| *at > since)
+        .filter(|(at, _)| *at > since)
         .max()
 }
 
 fn of_file(file: &FileFacts, since: Time) -> Option<Suspect> {
     let (kind, at, ctime_only) = match (file.times, last_swap(&file.way, since)) {
         // Before the swap the path led elsewhere, so this file's own times say nothing.
-        (Some(_), Some(at)) => (ChangeKind::Replaced, at, false),
+        (Some(times), Some((at, unsure))) => {
+            (ChangeKind::Replaced, at, unsure && times.mtime <= since)
+        }
         (Some(times), None) => (ChangeKind::Modified, times.ctime, times.mtime <= since),
-        (None, swap) => (ChangeKind::Removed, swap.or(file.missing_since)?, false),
+        (None, Some((at, _))) => (ChangeKind::Removed, at, false),
+        (None, None) => (ChangeKind::Removed, file.missing_since?, false),
     };
     (at > since).then(|| Suspect {
         path: file.path.clone(),
@@ -100,8 +106,11 @@ fn of_folder(folder: &FolderFacts, since: Time) -> Vec<Suspect> {
         by_folder: true,
         doubtful: false,
     };
-    if let Some(at) = last_swap(&folder.way, since) {
-        return vec![suspect(folder.path.clone(), ChangeKind::Replaced, at)];
+    if let Some((at, unsure)) = last_swap(&folder.way, since) {
+        return vec![Suspect {
+            ctime_only: unsure && folder.times.mtime <= since,
+            ..suspect(folder.path.clone(), ChangeKind::Replaced, at)
+        }];
     }
     let changed = folder.times.mtime;
     if changed <= since {
@@ -111,8 +120,11 @@ fn of_folder(folder: &FolderFacts, since: Time) -> Vec<Suspect> {
     let exists = |name: &str| folder.entries.iter().any(|entry| entry.name == name);
     // Older than the load by birth or, where a rename copies it as on overlayfs, by mtime.
     let was_there = |e: &Entry| e.times.birth.is_some_and(|b| b <= since) || e.times.mtime <= since;
-    let moved =
-        |e: &&Entry| e.times.ctime > since && e.times.ctime <= changed + TOGETHER && was_there(e);
+    // One that is newer may have been written under its old name, in place of what was loaded.
+    let moved = |e: &&Entry| {
+        let Times { mtime, ctime, .. } = e.times;
+        ctime > since && ctime <= changed + TOGETHER && (was_there(e) || !together(mtime, ctime))
+    };
     let disabled = |entry: &Entry| {
         let name = entry.name.as_str();
         let cuts = name

@@ -9,7 +9,7 @@ use super::compare::{Judged, same};
 use super::loads::{Loads, SLACK};
 use super::service::Case;
 use super::suspects;
-use crate::model::{Ending, Reading, Remedy, Role, Time, Window};
+use crate::model::{ChangeKind, Ending, Reading, Remedy, Role, Time, Window};
 
 /// How many closed windows the memory carries, so that later scans can list them.
 pub const KEPT: usize = 20;
@@ -58,6 +58,8 @@ pub fn open(case: &Case<'_>, loads: &Loads<'_>, changes: &[Judged], live: &[&Rea
         .prior
         .filter(|p| p.window.is_none() && p.at_load.complete)
         .map(|p| p.seen_at);
+    let edits = changes.iter().filter(|j| !is_newly_named(case, j));
+    let edited = edits.map(|judged| judged.change.at).max();
     let mut bounds: Vec<(Time, Time)> = (changes.iter())
         .map(
             |judged| match (loads.read_at(judged.role), judged.change.at) {
@@ -68,6 +70,10 @@ pub fn open(case: &Case<'_>, loads: &Loads<'_>, changes: &[Judged], live: &[&Rea
                         .map(|times| times.ctime)
                         .filter(|at| Some(*at) > clean_at);
                     (read, written.unwrap_or(case.facts.now))
+                }
+                // It was no part of the config until another file named it.
+                (read, at) if at > read && is_newly_named(case, judged) && edited.is_some() => {
+                    (read, edited.map_or(at, |edited| edited.max(at)))
                 }
                 (read, at) if at > read => (read, at),
                 (_, at) if at > loads.started || judged.role == Role::Unit || outlasts_start => {
@@ -107,6 +113,9 @@ pub fn open(case: &Case<'_>, loads: &Loads<'_>, changes: &[Judged], live: &[&Rea
         .collect();
     let mut window = new(case, earliest, start.min(case.facts.until), paths);
     match case.prior.map(|prior| (prior.seen_at, &prior.window)) {
+        Some((seen, Some(old))) if was_mended(case, loads, changes, old, seen) => {
+            window.earliest_start = earliest.max(seen).min(window.start);
+        }
         Some((seen, Some(old))) if earliest <= seen => {
             window.id = old.id.clone();
             window.start = window.start.min(old.start);
@@ -116,6 +125,36 @@ pub fn open(case: &Case<'_>, loads: &Loads<'_>, changes: &[Judged], live: &[&Rea
         _ => {}
     }
     window
+}
+
+fn is_newly_named(case: &Case<'_>, judged: &Judged) -> bool {
+    let required = case.file(&judged.change.path).is_some_and(|f| !f.optional);
+    judged.change.kind == ChangeKind::Added && judged.role.is_reloaded() && required
+}
+
+fn is_reloadable(case: &Case<'_>, window: &Window) -> bool {
+    let files = case.own.files.iter();
+    let mut own = files.filter(|file| window.paths.contains(&file.path));
+    own.all(|file| file.role.is_reloaded())
+}
+
+/// Whether a reload took up all of the window that was left open, before anything else changed.
+fn was_mended(
+    case: &Case<'_>,
+    loads: &Loads<'_>,
+    changes: &[Judged],
+    old: &Window,
+    seen: Time,
+) -> bool {
+    let Some((load, _)) = next_load(loads, seen, true).filter(|(at, _)| *at > seen) else {
+        return false;
+    };
+    let is_new = |judged: &Judged| match judged.role.is_reloaded() {
+        true => judged.change.at > loads.loaded,
+        false => judged.change.at > load && !old.paths.contains(&judged.change.path),
+    };
+    let for_restart = changes.iter().any(|judged| !judged.role.is_reloaded());
+    for_restart && changes.iter().all(is_new) && !old.paths.is_empty() && is_reloadable(case, old)
 }
 
 pub fn close(mut window: Window, earliest_end: Time, end: Time, ending: Ending) -> Window {
@@ -158,26 +197,28 @@ pub fn closed(case: &Case<'_>, loads: &Loads<'_>, open: Option<&Window>) -> Vec<
     let mut accounted = seen;
     let left_open = case.prior.and_then(|prior| prior.window.as_ref());
     if let Some(old) = left_open.filter(|old| open.is_none_or(|open| open.id != old.id)) {
-        let role = |path: &String| {
-            case.own
-                .files
-                .iter()
-                .find(|f| f.path == *path)
-                .map(|f| f.role)
-        };
-        let reloadable = old.paths.iter().filter_map(role).all(Role::is_reloaded);
+        let reloadable = is_reloadable(case, old);
         let restart = (loads.started > seen).then_some((loads.started, Ending::Restart));
         let load = next_load(loads, seen, reloadable)
             .filter(|(at, _)| *at > seen)
             .or(restart);
         let (end, ending) = load.unwrap_or_else(|| {
-            let put_back = suspects::after(case.own, |_| seen)
-                .into_iter()
-                .map(|s| s.at)
+            let written = suspects::after(case.own, |_| seen).into_iter();
+            // A file that was added is put back by taking it away, which only its folder shows.
+            let gone = |path: &&String| case.file(path).is_none();
+            let emptied = case.own.folders.iter().filter(|folder| {
+                (old.paths.iter().filter(gone)).any(|path| path.starts_with(&folder.path))
+            });
+            let emptied = emptied.map(|folder| folder.times.mtime);
+            let written = written.map(|suspect| suspect.at).chain(emptied);
+            let put_back = written
+                .filter(|&at| seen < at && at <= case.facts.until)
                 .max();
             match put_back {
                 // What is loaded into the kernel by hand leaves no witness.
                 None if case.probe.kernel => (case.facts.now, Ending::Reload),
+                // One file was put back, and a reload then took up the others.
+                Some(at) if at < loads.loaded => (loads.loaded, Ending::Reload),
                 _ => (put_back.unwrap_or(case.facts.now), Ending::Revert),
             }
         });
@@ -202,8 +243,28 @@ pub fn closed(case: &Case<'_>, loads: &Loads<'_>, open: Option<&Window>) -> Vec<
             .next();
         now.zip(then).is_some_and(|(now, then)| same(now, then))
     };
+    // Until the first load after the last scan, that scan's list of files is what was loaded.
+    let listed = case.prior.map(|p| &p.at_load).filter(|list| list.complete);
+    let holds_until = next_load(loads, seen, true).map(|(at, _)| at);
+    let never_loaded = |suspect: &suspects::Suspect| {
+        let applies = suspect.role.is_reloaded() && Some(suspect.at) <= holds_until;
+        listed.filter(|_| applies).is_some_and(|list| {
+            let mut within = (list.files.keys()).filter(|path| path.starts_with(&suspect.path));
+            match suspect.by_folder {
+                true if suspect.kind != ChangeKind::Removed => false,
+                true => within.all(|path| case.file(path).is_some()),
+                false => {
+                    !list.files.contains_key(&suspect.path)
+                        && case.file(&suspect.path).is_some_and(|file| !file.optional)
+                }
+            }
+        })
+    };
     let mut by_end: BTreeMap<(Time, Ending), Vec<suspects::Suspect>> = BTreeMap::new();
-    for suspect in suspects::after(case.own, |_| first.max(accounted) + SLACK) {
+    let mut written = suspects::after(case.own, |_| first.max(accounted) + SLACK);
+    let in_order = !case.was_set_back(loads);
+    written.retain(|suspect| in_order && !never_loaded(suspect));
+    for suspect in written {
         // A process may write such a file itself, and then it never differed.
         let covered = case
             .own
@@ -219,8 +280,7 @@ pub fn closed(case: &Case<'_>, loads: &Loads<'_>, open: Option<&Window>) -> Vec<
         }
     }
     for ((end, ending), suspects) in by_end {
-        let times = || suspects.iter().map(|suspect| suspect.at);
-        let (start, last) = (times().min().unwrap_or(end), times().max().unwrap_or(end));
+        let start = suspects.iter().map(|s| s.at).min().unwrap_or(end);
         let Some(run) = loads.run_at(start) else {
             continue;
         };
@@ -232,13 +292,14 @@ pub fn closed(case: &Case<'_>, loads: &Loads<'_>, open: Option<&Window>) -> Vec<
             .filter(|load| reloadable && *load + SLACK < start);
         let earliest = earlier.max().unwrap_or(run.start).max(accounted);
         // A reload by signal leaves no trace once a later load has followed it.
-        let unseen = reloadable && case.can_reload();
+        let mut first = suspects.iter().filter(|suspect| suspect.at == start);
+        let unseen = first.any(|suspect| suspect.role.is_reloaded()) && case.can_reload();
         let paths = suspects
             .iter()
             .map(|suspect| suspect.path.clone())
             .collect();
         let window = new(case, earliest, start, paths);
-        closed.push(close(window, if unseen { last } else { end }, end, ending));
+        closed.push(close(window, if unseen { start } else { end }, end, ending));
     }
     closed.drain(..closed.len().saturating_sub(KEPT));
     closed

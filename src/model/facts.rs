@@ -179,6 +179,8 @@ words! {
         /// systemd reports a reload as failed.
         ReloadFailed = "reload-failed",
         DaemonReload = "daemon-reload",
+        /// The journal shows that the clock was set back, from this time at the latest.
+        ClockSetBack = "clock-set-back",
     }
 }
 

@@ -77,6 +77,9 @@ pub struct Status {
     pub reload: Vec<String>,
     /// For a file whose time the output does not give rightly.
     pub serial: Option<Serial>,
+    /// Among the log's `loaded` lines, those that show a load of all such files. The command says
+    /// nothing of a file that `lists` found, so after any other load its verdict is unknown.
+    pub loads_all: Option<Pattern>,
 }
 
 /// A number that the file states. A difference is proof; otherwise the file's times decide.

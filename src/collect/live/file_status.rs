@@ -5,6 +5,7 @@ use futures::future::join_all;
 
 use super::Outcome;
 use crate::collect::command;
+use crate::collect::logs::LOGGED;
 use crate::collect::references::Named;
 use crate::collect::service::Service;
 use crate::model::{Event, EventKind, Gap, Reading, Remedy, Time, Times};
@@ -18,7 +19,7 @@ const MAX_QUESTIONS: usize = 200;
 pub async fn check(service: &Service<'_>) -> Outcome {
     let rules = &service.probe.references.patterns;
     let changed = async |named: &Named| {
-        rules[named.rule].status.as_ref().filter(|_| named.direct)?;
+        rules[named.rule].status.as_ref()?;
         let file = service.fs.resolve(&named.path).await;
         let links = file.way.iter().filter(|(_, stat)| stat.is_link());
         let mut times = file.stat()?.times;
@@ -30,6 +31,8 @@ pub async fn check(service: &Service<'_>) -> Outcome {
     let mut files: Vec<(&Named, &Status, Times)> = (named.iter().zip(times))
         .filter_map(|(named, times)| Some((named, rules[named.rule].status.as_ref()?, times?)))
         .collect();
+    let listed = files.extract_if(.., |(named, ..)| !named.direct);
+    let passed_over = Vec::from_iter(listed.filter_map(|file| doubt(service, file)));
     files.sort_by_key(|(.., times)| std::cmp::Reverse(times.ctime));
     let asked = files.iter().take(MAX_QUESTIONS);
     let mut answers = join_all(asked.map(|(named, rule, _)| ask(service, named, rule))).await;
@@ -98,7 +101,23 @@ pub async fn check(service: &Service<'_>) -> Outcome {
         }
     }
     outcome.covers.retain(|path| !uncovered.contains(&path));
+    outcome.gaps.extend(passed_over.into_iter().take(1));
     outcome
+}
+
+/// A file's times would clear it after any load, though the log shows only loads of other files.
+fn doubt(service: &Service<'_>, (named, rule, times): (&Named, &Status, Times)) -> Option<Gap> {
+    let loads_all = rule.loads_all.as_ref()?;
+    let since = || service.facts.events.iter().filter(|e| e.at > times.ctime);
+    let loads = || since().filter(|event| event.kind == EventKind::Loaded);
+    let logged = loads().any(|event| event.text.starts_with(LOGGED));
+    let whole = loads().any(|event| loads_all.is_match(event.text.trim_start_matches(LOGGED)))
+        || since().any(|event| event.kind == EventKind::ReloadSent);
+    let reason = format!(
+        "{} changed, and the load that followed may have passed it over",
+        named.path
+    );
+    (logged && !whole).then(|| Gap::new(reason, "reload the whole service, and scan again"))
 }
 
 #[derive(Clone)]
