@@ -29,6 +29,15 @@ mod view;
 mod walk;
 mod witness;
 
+/// For the fuzzer.
+pub mod parsers {
+    pub use super::bytes::{quote, to_text};
+    pub use super::live::parsers::*;
+    pub use super::process::{argv, unit_of};
+    pub use super::stat::Stat;
+    pub use super::system::{Task, field as status_field};
+}
+
 use futures::future::join_all;
 
 use crate::model::{DigestKey, Facts, Failure, Gap, SshOffer, Time};

@@ -18,6 +18,13 @@ mod shell;
 mod ssh;
 mod wait;
 
+/// For the fuzzer.
+pub mod parsers {
+    pub use super::config::{ConfigFiles, resolve};
+    pub use super::settings::SshCommand;
+    pub use super::ssh::KnownHosts;
+}
+
 pub use connector::Connector;
 pub use session::{Session, Stream};
 pub use settings::{Flags, Transport, parse_bool};

@@ -3,12 +3,14 @@
 mod alerts;
 mod fix;
 mod formats;
+mod fuzz;
 mod history;
 mod integrations;
 mod inventory;
 mod lab;
 mod lint;
 mod manual;
+mod model;
 mod probes;
 mod scan;
 mod settings;

@@ -24,6 +24,16 @@ mod ssh_offer;
 mod unix_sockets;
 mod values;
 
+/// For the fuzzer.
+pub mod parsers {
+    pub use super::listeners::parse as listener;
+    pub use super::mysql_value::same as mysql_same;
+    pub use super::postgresql_value::same as postgresql_same;
+    pub use super::redis_value::spell as redis_spell;
+    pub use super::ruleset_listing::parse as ruleset;
+    pub use super::values::time as reported_time;
+}
+
 use futures::future::{LocalBoxFuture, join_all};
 
 use super::Host;

@@ -18,3 +18,4 @@ mod wire;
 
 pub use client::Client;
 pub use handshake::read_offer;
+pub use known_hosts::KnownHosts;
