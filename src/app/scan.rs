@@ -152,8 +152,9 @@ impl Scanner {
     ) -> Result<Scan> {
         let mut recorded = recording::load(folder)?;
         if let Some(limit) = limit {
-            let pattern = Pattern::parse(limit)?;
-            recorded.retain(|host| pattern.matches(&host.host, &host.groups));
+            let hosts = recorded.iter().map(|it| (&*it.host, &*it.groups));
+            let mut selected = Pattern::parse(limit)?.select(hosts)?.into_iter();
+            recorded.retain(|_| selected.next() == Some(true));
             if recorded.is_empty() {
                 return Err(Error::new(format!("--limit {limit} matches no host")).in_file(folder));
             }

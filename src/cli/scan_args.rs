@@ -107,8 +107,9 @@ impl ScanArgs {
     }
 
     /// Those of the settings, then the flags. One that could never be checked is refused.
-    fn expectations(&self, settings: &Settings) -> Result<Vec<Expectation>> {
-        let all = [&settings.expect[..], &self.expect[..]].concat();
+    fn expectations(&self, fleet: &Fleet, settings: &Settings) -> Result<Vec<Expectation>> {
+        let mut all = [&settings.expect[..], &self.expect[..]].concat();
+        fleet.place(&mut all)?;
         let names: Vec<String> = all.iter().map(|e| e.probe.clone()).collect();
         if !names.is_empty() {
             Catalog::select(&self.probe_dirs.all(settings), &names)?;
@@ -123,7 +124,7 @@ impl ScanArgs {
     }
 
     pub fn reach(&self, fleet: &Fleet, settings: &Settings) -> Result<Reach> {
-        let expectations = self.expectations(settings)?;
+        let expectations = self.expectations(fleet, settings)?;
         let connector = Arc::new(self.connection.connector(&fleet.config)?);
         let forks = self.connection.forks(&fleet.config)?;
         Ok(Reach {

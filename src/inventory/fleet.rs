@@ -16,7 +16,7 @@ use super::vars::{Context, HostVars, Store};
 use super::vault::{Vault, VaultOptions};
 use super::{extra_vars, paths, warn};
 use crate::error::{Error, Result};
-use crate::model::{AnsibleConfig, Host};
+use crate::model::{AnsibleConfig, Expectation, Host};
 
 const DEFAULT_SOURCE: &str = "/etc/ansible/hosts";
 
@@ -45,12 +45,24 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    /// The hosts that a pattern names in the whole inventory, so that `--limit` cannot make
-    /// another host `web[0]`.
-    pub fn named_by(&self, pattern: &Pattern) -> Result<HashSet<String>> {
+    /// Finds the hosts that each expectation's pattern names. It looks at the whole inventory, so
+    /// that `--limit` cannot make another host `web[0]`.
+    pub fn place(&self, expectations: &mut [Expectation]) -> Result<()> {
         let graph = &self.store.graph;
-        let hosts = pattern.evaluate(graph)?.hosts.into_iter();
-        Ok(hosts.map(|id| graph.host_name(id).to_string()).collect())
+        for alike in expectations.chunk_by_mut(|a, b| a.hosts == b.hosts) {
+            let Some(pattern) = &alike[0].hosts else {
+                continue;
+            };
+            let found = Pattern::parse(pattern)?.evaluate(graph);
+            let found = found.map_err(|why| Error::new(format!("under `expect`, {why}")))?;
+            let names = found
+                .hosts
+                .iter()
+                .map(|&id| graph.host_name(id).to_string());
+            let names: Arc<HashSet<String>> = Arc::new(names.collect());
+            alike.iter_mut().for_each(|it| it.selected = names.clone());
+        }
+        Ok(())
     }
 
     /// SHA-256, in hex, over the selected hosts' names and groups, whatever their order.

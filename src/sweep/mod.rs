@@ -10,7 +10,6 @@ use futures::{FutureExt, Stream, StreamExt, stream};
 
 use crate::budget::{Budget, Stop};
 use crate::collect::{self, Options};
-use crate::inventory::Pattern;
 use crate::model::{DigestKey, Expectation, Facts, Failure, Host, Stage};
 use crate::probe::Catalog;
 use crate::probe::plan::Plan;
@@ -73,10 +72,7 @@ impl Sweeper<'_> {
 }
 
 fn plan<'a>(catalog: &'a Catalog, host: &Host, options: &'a Options) -> Result<Plan<'a>, Failure> {
-    let holds = |expectation: &&Expectation| match &expectation.hosts {
-        Some(hosts) => Pattern::parse(hosts).is_ok_and(|p| p.matches(&host.name, &host.groups)),
-        None => true,
-    };
+    let holds = |expectation: &&Expectation| expectation.holds_for(&host.name);
     let expectations = options.expectations.iter().filter(holds).collect();
     Plan::new(catalog, host, expectations).map_err(|why| Failure::new(Stage::Resolve, why))
 }

@@ -12,6 +12,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::lab::Lab;
 use crate::settings::{confgap, run};
 
 const CASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recordings/cases");
@@ -330,4 +331,33 @@ fn a_scan_without_root_keeps_the_digests_that_root_recorded() {
     assert_eq!(replay(home.path(), &touched, &args).0, 3);
     site(&mut touched)["content"] = site(&mut clean.clone())["content"].clone();
     assert_eq!(replay(home.path(), &touched, &args).0, 0);
+}
+
+#[test]
+fn a_subscript_limits_a_replay_by_the_recorded_order() {
+    let home = home();
+    for (limit, expected) in [("lab[0]", "web1"), ("lab[1:2]:!lab[1]", "web3")] {
+        let mut command = confgap(home.path());
+        command.args(["scan", "--format", "json", "--limit", limit, "--replay"]);
+        let (_, out, err) = run(command.arg(format!("{CASES}/../demo")));
+        let report: Value = serde_json::from_str(&out).expect(&err);
+        let hosts = report["hosts"].as_array().unwrap();
+        let names: Vec<_> = hosts.iter().map(|host| &host["host"]).collect();
+        assert_eq!(names, [expected]);
+    }
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn an_expectations_subscript_names_one_host_of_the_whole_inventory_whatever_the_limit() {
+    let lab = Lab::up(&["first"]);
+    let alias = format!("[lab]\nsecond ansible_host={}\n", lab.address("first"));
+    fs::write(lab.home().join("alias.ini"), alias).unwrap();
+    let settings = "expect:\n  lab[0]:\n    sshd.port: 1\n";
+    fs::write(lab.home().join("confgap.yml"), settings).unwrap();
+    let scan = |limit| lab.scan(&["-ialias.ini", "--no-history", "--probe=sshd", "-l", limit]);
+    let both = scan("all");
+    assert_eq!(both.host("first")["status"], "stale");
+    assert_eq!(both.host("second")["status"], "in-sync");
+    assert_eq!(scan("second").code, 0);
 }
