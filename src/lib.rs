@@ -22,5 +22,6 @@ pub mod report;
 pub mod settings;
 pub mod sweep;
 pub mod text;
+pub mod tls;
 pub mod transport;
 pub mod yaml;

@@ -10,6 +10,7 @@ use super::alert::Alert;
 use super::{http, mail, slack, webhook};
 use crate::model::Time;
 use crate::settings::{Channel, Destination};
+use crate::tls;
 
 /// No message is begun after this long, so that alerts do not hold up the next scan.
 pub const BUDGET: Duration = Duration::from_secs(30);
@@ -47,13 +48,12 @@ enum Sender {
 
 impl Sender {
     fn new(destination: &Destination) -> Result<Self, String> {
-        // An error means that a provider is installed already.
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but SSH links it already"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let trusted = destination.ca_file.as_deref().map(read_pem).transpose()?;
+        tls::install();
+        let trusted = destination
+            .ca_file
+            .as_deref()
+            .map(tls::read_pem)
+            .transpose()?;
         let trusted = trusted.as_deref();
         Ok(match &destination.channel {
             Channel::Slack { url } => Self::Slack(http::Endpoint::new(url, None, trusted)?),
@@ -87,14 +87,6 @@ impl Sender {
             }
         }
         self.send(alert).await
-    }
-}
-
-fn read_pem(path: &std::path::Path) -> Result<String, String> {
-    let text = crate::text::read_file(path, 4 << 20).map_err(|error| error.to_string())?;
-    match text.contains("-----BEGIN CERTIFICATE-----") {
-        true => Ok(text),
-        false => Err(format!("{}: holds no PEM certificate", path.display())),
     }
 }
 

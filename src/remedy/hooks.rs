@@ -126,9 +126,7 @@ async fn run_here(command: &str, limit: Duration) -> Done {
 }
 
 async fn request(url: Url, http: &Http, limit: Duration) -> Done {
-    // It fails only if a provider is installed already.
-    #[allow(deprecated, reason = "ring is the one provider that is built in")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::tls::install();
     let cause = |error: reqwest::Error| {
         if error.is_timeout() {
             return shell::no_answer(limit);

@@ -9,7 +9,7 @@ use futures::future::join_all;
 use indexmap::IndexMap;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
+use rustls::{DigitallySignedStruct, SignatureScheme};
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 use x509_cert::Certificate;
@@ -229,14 +229,7 @@ async fn handshake(
     address: SocketAddr,
     name: Option<&str>,
 ) -> Option<Vec<u8>> {
-    #[expect(
-        deprecated,
-        reason = "it lacks post-quantum key exchange, and nothing secret is sent"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .ok()?;
+    let builder = crate::tls::client().ok()?;
     let algorithms = builder.crypto_provider().signature_verification_algorithms;
     let schemes = algorithms.supported_schemes();
     let config = builder
