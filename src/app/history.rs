@@ -1,10 +1,10 @@
 //! Looking after a history.
 
-use std::io::{BufWriter, ErrorKind};
+use std::io::{BufRead, BufReader, BufWriter, ErrorKind};
 use std::path::Path;
 
 use crate::error::{Error, Result};
-use crate::history::{Archive, FleetSummary, Pruned, Pruning};
+use crate::history::{Archive, Export, FleetSummary, Pruned, Pruning};
 use crate::model::Sweep;
 
 pub(super) fn block_on<T>(job: impl Future<Output = Result<T>>) -> Result<T> {
@@ -33,7 +33,7 @@ pub fn list(archive: &Archive, fleet: Option<&str>) -> Result<Listing> {
 }
 
 pub fn prune(archive: &Archive, pruning: Pruning) -> Result<Pruned> {
-    require_file(archive)?;
+    require_history(archive)?;
     block_on(async {
         require_fleet(archive, pruning.fleet.as_deref()).await?;
         archive.prune(pruning).await
@@ -42,7 +42,7 @@ pub fn prune(archive: &Archive, pruning: Pruning) -> Result<Pruned> {
 
 /// To a new private file that appears whole, or to standard output.
 pub fn export(archive: &Archive, to: Option<&Path>) -> Result<()> {
-    require_file(archive)?;
+    require_history(archive)?;
     let Some(path) = to else {
         let (_, written) = block_on(archive.export(BufWriter::new(std::io::stdout())))?;
         return match written {
@@ -52,6 +52,7 @@ pub fn export(archive: &Archive, to: Option<&Path>) -> Result<()> {
             _ => Ok(()),
         };
     };
+    refuse_url(path)?;
     let failed =
         |error: std::io::Error| Error::new(format!("cannot be written: {error}")).in_file(path);
     if path.symlink_metadata().is_ok() {
@@ -69,8 +70,33 @@ pub fn export(archive: &Archive, to: Option<&Path>) -> Result<()> {
     kept.map(drop).map_err(|error| failed(error.error))
 }
 
-fn require_file(archive: &Archive) -> Result<()> {
-    match archive.path().exists() {
+/// From a file, or from standard input. Returns the number of rows.
+pub fn import(from: Option<&Path>, place: &Path) -> Result<usize> {
+    let (name, input): (_, Box<dyn BufRead + Send>) = match from {
+        None => (
+            Path::new("standard input"),
+            Box::new(BufReader::new(std::io::stdin())),
+        ),
+        Some(path) => {
+            refuse_url(path)?;
+            let file = std::fs::File::open(path)
+                .map_err(|error| Error::new(format!("cannot be read: {error}")).in_file(path))?;
+            (path, Box::new(BufReader::new(file)))
+        }
+    };
+    block_on(Archive::import(place, Export::open(name, input)?))
+}
+
+/// An error that named the file would show the URL's password.
+fn refuse_url(file: &Path) -> Result<()> {
+    match file.to_string_lossy().contains("://") {
+        true => Err(Error::new("an export is a file, not a URL").hint("--history takes the URL")),
+        false => Ok(()),
+    }
+}
+
+fn require_history(archive: &Archive) -> Result<()> {
+    match archive.exists() {
         true => Ok(()),
         false => Err(Error::new("the history does not exist").in_file(archive.path())),
     }

@@ -324,14 +324,18 @@ impl Scanner {
                     Err(error) => (HostMemory::default(), Some(error)),
                 };
                 let (host, groups) = (&read.host, &read.groups);
-                let judged = match judge_confined(host, groups, facts, &self.catalog, known).await {
-                    // Memory that was built without the stored one must not replace it.
-                    Ok((report, memory)) => (report, lost.is_none().then_some(memory)),
-                    Err(failure) => (
-                        HostReport::failure(host, groups, failure, read.recorded_at),
-                        None,
-                    ),
-                };
+                let mut judged =
+                    match judge_confined(host, groups, facts, &self.catalog, known).await {
+                        // Memory that was built without the stored one must not replace it.
+                        Ok((report, memory)) => (report, lost.is_none().then_some(memory)),
+                        Err(failure) => (
+                            HostReport::failure(host, groups, failure, read.recorded_at),
+                            None,
+                        ),
+                    };
+                if lost.is_some() {
+                    crate::history::doubt(&mut judged.0);
+                }
                 trouble = trouble.or(lost);
                 judged
             }

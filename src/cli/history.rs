@@ -6,12 +6,12 @@ use clap::{ArgGroup, Args, Subcommand, ValueEnum};
 use comfy_table::{Table, presets};
 use serde_json::json;
 
-use super::history_args::{HistoryPlace, moment};
+use super::history_args::{HistoryLocation, HistoryPlace, moment};
 use super::policy_args::ConfigArgs;
 use super::{Exit, print};
 use crate::app::history::{self as app, Listing};
 use crate::error::{Error, Result};
-use crate::history::{Archive, Pruning};
+use crate::history::{self, Archive, Pruning};
 use crate::model::{SCHEMA, Time, span_text};
 use crate::text::printable;
 
@@ -29,6 +29,8 @@ enum Action {
     Prune(Prune),
     /// Write the whole history as JSON Lines
     Export(Export),
+    /// Fill a new or empty history from an export
+    Import(Import),
 }
 
 impl HistoryCommand {
@@ -37,6 +39,7 @@ impl HistoryCommand {
             Action::List(list) => list.run(),
             Action::Prune(prune) => prune.run(),
             Action::Export(export) => export.run(),
+            Action::Import(import) => import.run(),
         }
     }
 }
@@ -225,9 +228,8 @@ struct Export {
     /// A new file to write, private to you [default: standard output]
     file: Option<PathBuf>,
 
-    /// The history file [default: `history` in confgap.yml, ~/.local/share/confgap/history.db]
-    #[arg(long, value_name = "PATH")]
-    history: Option<PathBuf>,
+    #[command(flatten)]
+    place: HistoryLocation,
 
     #[command(flatten)]
     settings: ConfigArgs,
@@ -235,12 +237,36 @@ struct Export {
 
 impl Export {
     fn run(self) -> Result<Exit> {
-        let place = HistoryPlace {
-            history: self.history,
-            fleet: None,
-        };
-        let archive = Archive::open(&place.path(&self.settings.load()?)?)?;
+        let archive = Archive::open(&self.place.path(&self.settings.load()?)?)?;
         app::export(&archive, self.file.as_deref())?;
+        Ok(Exit::Clean)
+    }
+}
+
+#[derive(Args)]
+struct Import {
+    /// What `confgap history export` wrote, or - for standard input
+    file: PathBuf,
+
+    #[command(flatten)]
+    place: HistoryLocation,
+
+    #[command(flatten)]
+    settings: ConfigArgs,
+}
+
+impl Import {
+    fn run(self) -> Result<Exit> {
+        let place = self.place.path(&self.settings.load()?)?;
+        let rows = app::import(Some(&*self.file).filter(|file| *file != "-"), &place)?;
+        let key = match history::is_url(&place) {
+            true => "$CONFGAP_HISTORY_KEY",
+            false => "$CONFGAP_HISTORY_KEY, or beside the file with .key added to its name",
+        };
+        print(&format!(
+            "Imported {rows} rows into {}\nAn export holds no key. Scans need the former history's, in {key}.\n",
+            printable(&history::shown(&place).to_string_lossy())
+        ))?;
         Ok(Exit::Clean)
     }
 }

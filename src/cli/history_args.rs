@@ -11,12 +11,33 @@ use crate::history::{self, History, Moment, Query};
 use crate::model::Time;
 use crate::settings::Settings;
 
+const WHERE: &str = "The history: a file, or a postgres:// URL [default: $CONFGAP_HISTORY, `history` \
+                     in confgap.yml, ~/.local/share/confgap/history.db]";
+
+fn locate(flag: Option<&PathBuf>, settings: &Settings) -> Result<PathBuf> {
+    let variable = || std::env::var_os("CONFGAP_HISTORY").filter(|value| !value.is_empty());
+    let named = flag.cloned().or_else(|| variable().map(PathBuf::from));
+    (named.or_else(|| settings.history.clone())).map_or_else(history::default_path, Ok)
+}
+
+/// For the commands that take a history whole.
+#[derive(Args, Debug, Clone, Default)]
+pub struct HistoryLocation {
+    #[arg(long, value_name = "PATH|URL", help = WHERE)]
+    history: Option<PathBuf>,
+}
+
+impl HistoryLocation {
+    pub fn path(&self, settings: &Settings) -> Result<PathBuf> {
+        locate(self.history.as_ref(), settings)
+    }
+}
+
 /// For every command that uses a history.
 #[derive(Args, Debug, Clone, Default)]
 #[command(next_help_heading = "History")]
 pub struct HistoryPlace {
-    /// The history file [default: `history` in confgap.yml, ~/.local/share/confgap/history.db]
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH|URL", help = WHERE)]
     pub history: Option<PathBuf>,
 
     /// Which fleet in the history [default: `fleet` in confgap.yml, or named after the inventory]
@@ -26,8 +47,7 @@ pub struct HistoryPlace {
 
 impl HistoryPlace {
     pub fn path(&self, settings: &Settings) -> Result<PathBuf> {
-        let named = self.history.clone().or_else(|| settings.history.clone());
-        named.map_or_else(history::default_path, Ok)
+        locate(self.history.as_ref(), settings)
     }
 
     pub fn named_fleet(&self, settings: &Settings) -> Option<String> {

@@ -166,6 +166,10 @@ impl ScanArgs {
         self.history.open(settings).or_else(|error| {
             let path = self.history.place.path(settings);
             if let Ok(path) = path {
+                // A server that is only away gives no error here.
+                if crate::history::is_url(&path) {
+                    return Err(error);
+                }
                 Archive::open(&path).map_err(|_| error.clone())?;
             }
             tracing::warn!("this scan is not stored: {}", printable(&error.to_string()));

@@ -6,7 +6,8 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::database::Database;
+use super::database::{Database, Purpose};
+use super::import::{self, Export};
 use super::record::Query;
 use super::sql::Sql;
 use super::upkeep::{self, Pruned, Pruning};
@@ -14,7 +15,7 @@ use super::{export, of_history, sweeps};
 use crate::error::Result;
 use crate::model::{Record, RecordSource, Sweep, Time};
 
-pub struct Archive(Database);
+pub struct Archive(pub(super) Database);
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct FleetSummary {
@@ -29,9 +30,21 @@ pub struct FleetSummary {
 }
 
 impl Archive {
-    /// A file that does not exist reads as an empty history.
-    pub fn open(path: &Path) -> Result<Self> {
-        Database::existing(path).map(Self)
+    /// `place` is a file or a URL. A history that does not exist reads as an empty one.
+    pub fn open(place: &Path) -> Result<Self> {
+        Database::open(place, Purpose::Use).map(Self)
+    }
+
+    /// Makes the history, or fills one that is empty. Returns the number of rows.
+    pub async fn import(place: &Path, export: Export) -> Result<usize> {
+        let database = Database::open(place, Purpose::Import)?;
+        let shown = database.path().to_owned();
+        let import = move |db: &_| import::import(db, &shown, export);
+        database.write_durably(import).await
+    }
+
+    pub fn exists(&self) -> bool {
+        self.0.exists()
     }
 
     pub fn path(&self) -> &Path {

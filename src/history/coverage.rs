@@ -89,14 +89,15 @@ pub fn probes_of(db: &Connection, sweep: &Sweep) -> Fallible<String> {
 pub fn note(db: &Connection, host: i64, sweep: &Sweep, report: &HostReport) -> Fallible<()> {
     let probes = probes_of(db, sweep)?;
     let (outcome, at) = (Outcome::of(report), sweep.started_at);
-    let latest: Option<(i64, String, Time, Time)> = db.first(
-        "SELECT id, outcome, first_at, last_at FROM coverage WHERE host = ?1 AND probes = ?2
+    let latest: Option<(i64, String, Option<String>, Time, Time)> = db.first(
+        "SELECT id, outcome, (SELECT body FROM texts WHERE digest = outcome), first_at, last_at
+         FROM coverage WHERE host = ?1 AND probes = ?2
          ORDER BY last_at DESC, id DESC LIMIT 1",
         (host, &probes),
     )?;
-    if let Some((id, before, first_at, last_at)) = latest
+    if let Some((id, digest, before, first_at, last_at)) = latest
         && (first_at..=last_at + MAX_PAUSE).contains(&at)
-        && outcome.is_like(&texts::get_json(db, &before)?)
+        && outcome.is_like(&texts::parse(&digest, before.as_ref())?)
     {
         let sql = "UPDATE coverage SET last_at = ?2 WHERE id = ?1";
         db.run(sql, (id, last_at.max(at)))?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
+use super::postgres::{self, Server, Trouble};
 use super::sql::Connection;
 use super::sqlite;
 use crate::error::{Error, Result};
@@ -13,6 +14,8 @@ use crate::error::{Error, Result};
 pub enum Fault {
     #[error(transparent)]
     Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Server(#[from] Trouble),
     #[error("a stored value is damaged: {0}")]
     Json(#[from] serde_json::Error),
     #[error("a stored value is damaged: {0} has the wrong type")]
@@ -25,38 +28,69 @@ pub enum Fault {
 
 pub type Fallible<T> = Result<T, Fault>;
 
+/// What a history is opened for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Scan,
+    Import,
+    /// Anything that makes no history where there is none.
+    Use,
+}
+
 /// What a transaction is for.
 pub enum Access {
     Read,
     Write,
     WriteDurably,
     /// The fleet and the name of each host.
-    WriteHosts(#[expect(dead_code)] Vec<(String, String)>),
+    WriteHosts(Vec<(String, String)>),
+}
+
+#[derive(Clone)]
+enum Backend {
+    File(Arc<Mutex<rusqlite::Connection>>),
+    Server(Arc<Server>),
 }
 
 #[derive(Clone)]
 pub struct Database {
+    /// For a server, its URL without the password.
     path: Arc<Path>,
-    connection: Arc<Mutex<rusqlite::Connection>>,
+    backend: Backend,
 }
 
 impl Database {
-    /// Creates the file if need be, private to the user.
-    pub fn create(path: &Path) -> Result<Self> {
-        let path = sqlite::located(path)?;
-        Ok(Self::of(sqlite::create(&path)?, &path))
+    /// `place` is a file or a URL. For [`Purpose::Use`] nothing is made, and a history that does not
+    /// exist reads as an empty one.
+    pub fn open(place: &Path, purpose: Purpose) -> Result<Self> {
+        let file = |connection| Backend::File(Arc::new(Mutex::new(connection)));
+        let (path, backend) = if postgres::is_url(place) {
+            let shown = postgres::shown(place);
+            let backend = match Server::open(place, purpose)? {
+                Some(server) => Backend::Server(server),
+                None => file(sqlite::blank().map_err(|fault| sqlite::explain(fault, &shown))?),
+            };
+            (shown, backend)
+        } else {
+            let path = sqlite::located(place)?;
+            let connection = match purpose {
+                Purpose::Use => sqlite::existing(&path)?,
+                _ => sqlite::create(&path)?,
+            };
+            (path, file(connection))
+        };
+        let path = path.into();
+        Ok(Self { path, backend })
     }
 
-    /// Creates nothing: a file that does not exist reads as an empty history.
-    pub fn existing(path: &Path) -> Result<Self> {
-        let path = sqlite::located(path)?;
-        Ok(Self::of(sqlite::existing(&path)?, &path))
+    pub fn exists(&self) -> bool {
+        self.server().is_some() || self.path.exists()
     }
 
-    fn of(connection: rusqlite::Connection, path: &Path) -> Self {
-        Self {
-            connection: Arc::new(Mutex::new(connection)),
-            path: path.into(),
+    pub fn server(&self) -> Option<&Server> {
+        match &self.backend {
+            Backend::Server(server) => Some(server),
+            Backend::File(_) => None,
         }
     }
 
@@ -101,9 +135,12 @@ impl Database {
             .await
     }
 
-    /// Gives free space back to the disk.
+    /// Gives a file's free space back to the disk. A server looks after its own.
     pub async fn compact(&self) -> Result<()> {
-        self.with(|connection| sqlite::compact(connection)).await
+        match &self.backend {
+            Backend::File(file) => self.with(file, |file| sqlite::compact(file)).await,
+            Backend::Server(_) => Ok(()),
+        }
     }
 
     async fn transact<T: Send + 'static>(
@@ -111,15 +148,20 @@ impl Database {
         access: Access,
         work: impl FnOnce(&Connection) -> Fallible<T> + Send + 'static,
     ) -> Result<T> {
-        self.with(move |connection| sqlite::transact(connection, &access, work))
-            .await
+        match &self.backend {
+            Backend::Server(server) => server.transact(access, work).await,
+            Backend::File(file) => {
+                (self.with(file, move |file| sqlite::transact(file, &access, work))).await
+            }
+        }
     }
 
     async fn with<T: Send + 'static>(
         &self,
+        file: &Arc<Mutex<rusqlite::Connection>>,
         work: impl FnOnce(&mut rusqlite::Connection) -> Fallible<T> + Send + 'static,
     ) -> Result<T> {
-        let mut connection = self.connection.clone().lock_owned().await;
+        let mut connection = file.clone().lock_owned().await;
         match tokio::task::spawn_blocking(move || work(&mut connection)).await {
             Ok(done) => done.map_err(|fault| sqlite::explain(fault, &self.path)),
             Err(error) => Err(Error::new(error).in_file(&self.path)),

@@ -6,9 +6,10 @@ use serde_json::{Map, json};
 
 use super::database::{Fallible, Fault};
 use super::schema::{self, FORMAT};
-use super::sql::{Connection, Sql};
+use super::sql::Connection;
 use super::values::Value;
 use crate::model::SCHEMA;
+use crate::text::steers_text;
 
 /// The inner result is that of writing. The last line counts the rows, so a cut-off export shows.
 pub fn export(db: &Connection, out: &mut impl Write) -> Fallible<std::io::Result<()>> {
@@ -18,24 +19,46 @@ pub fn export(db: &Connection, out: &mut impl Write) -> Fallible<std::io::Result
     }
 }
 
+/// JSON allows some characters in a string that a terminal acts on.
+fn inert(value: &serde_json::Value) -> String {
+    let (json, acts) = (value.to_string(), |c: char| {
+        c.is_control() || steers_text(c)
+    });
+    let (mut inert, mut from) = (String::with_capacity(json.len()), 0);
+    for (at, character) in json.char_indices().filter(|&(_, c)| acts(c)) {
+        inert += &format!("{}\\u{:04x}", &json[from..at], u32::from(character));
+        from = at + character.len_utf8();
+    }
+    inert + &json[from..]
+}
+
 fn write(db: &Connection, out: &mut impl Write) -> Fallible<()> {
-    let mut line = |value: serde_json::Value| writeln!(out, "{value}").map_err(Fault::Output);
+    let mut line =
+        |value: serde_json::Value| writeln!(out, "{}", inert(&value)).map_err(Fault::Output);
     line(json!({"schema": SCHEMA, "history_format": FORMAT}))?;
     let mut count = 0u64;
-    for table in schema::tables() {
-        db.each(&format!("SELECT * FROM {table} ORDER BY 1, 2"), [], |row| {
-            let mut fields = Map::new();
-            while let Some(name) = row.name(fields.len()) {
-                let value = match row.value(fields.len())? {
-                    Value::Null => serde_json::Value::Null,
-                    Value::Integer(number) => number.into(),
-                    Value::Text(text) => text.into(),
-                };
-                fields.insert(name.to_owned(), value);
-            }
-            count += 1;
-            line(json!({"table": table, "row": fields}))
-        })?;
+    for table in schema::tables()? {
+        let order = match table.key.join(", ") {
+            key if key.is_empty() => "1, 2".to_owned(),
+            key => key,
+        };
+        let table = table.name;
+        db.stream(
+            &format!("SELECT * FROM {table} ORDER BY {order}"),
+            &mut |row| {
+                let mut fields = Map::new();
+                while let Some(name) = row.name(fields.len()) {
+                    let value = match row.value(fields.len())? {
+                        Value::Null => serde_json::Value::Null,
+                        Value::Integer(number) => number.into(),
+                        Value::Text(text) => text.into(),
+                    };
+                    fields.insert(name.to_owned(), value);
+                }
+                count += 1;
+                line(json!({"table": table, "row": fields}))
+            },
+        )?;
     }
     line(json!({"rows": count}))?;
     out.flush().map_err(Fault::Output)

@@ -1,9 +1,11 @@
 //! The history as a scan uses it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::database::Database;
+use super::archive::Archive;
+use super::database::{Database, Purpose};
 use super::shelf::Shelf;
 use super::sweeps::{self, Underway};
 use super::{hosts, key, shards};
@@ -25,22 +27,36 @@ pub fn default_path() -> Result<PathBuf> {
 /// Each call is one transaction. One that fails loses nothing else, and later ones may succeed.
 #[derive(Clone)]
 pub struct History {
-    database: Database,
+    pub(super) database: Database,
     key: DigestKey,
     sweep: Arc<Mutex<Option<Arc<Underway>>>>,
+    /// The results that a server missed, by host.
+    missed: Arc<Mutex<BTreeMap<String, HostReport>>>,
 }
 
 impl History {
-    /// Opens the file and its key, and makes both if need be.
-    pub fn open(path: &Path) -> Result<Self> {
-        let database = Database::create(path)?;
+    /// `place` is a file or a URL. The history is made if need be, and so is a file's key.
+    pub fn open(place: &Path) -> Result<Self> {
+        Self::with_key(place, key::given(place)?)
+    }
+
+    /// Without `key`, it is the one beside the file.
+    pub fn with_key(place: &Path, key: Option<DigestKey>) -> Result<Self> {
+        let database = Database::open(place, Purpose::Scan)?;
         Ok(Self {
-            key: key::load(database.path())?,
+            key: key.map_or_else(|| key::kept_beside(&database), Ok)?,
             database,
             sweep: Arc::default(),
+            missed: Arc::default(),
         })
     }
 
+    /// The same history, for reading.
+    pub fn archive(&self) -> Archive {
+        Archive(self.database.clone())
+    }
+
+    /// For showing: a URL lacks its password.
     pub fn path(&self) -> &Path {
         self.database.path()
     }
@@ -58,7 +74,7 @@ impl History {
             key_id: self.key.id(),
         });
         *self.sweep.lock().unwrap_or_else(PoisonError::into_inner) = Some(underway.clone());
-        let begin = move |db: &_| sweeps::begin(db, &underway).map(drop);
+        let begin = move |db: &_| key::compare(db, sweeps::begin(db, &underway)?, &underway);
         self.database.write(begin).await
     }
 
@@ -93,15 +109,25 @@ impl History {
     pub async fn store(&self, report: &HostReport, memory: Option<&HostMemory>) -> Result<()> {
         let underway = self.underway()?;
         let (fleet, host) = (underway.fleet.clone(), &*report.host);
-        let (report, memory) = (report.clone(), memory.cloned());
-        let store = move |db: &_| hosts::store(db, &underway, &report, memory);
-        self.database.write_hosts(&fleet, &[host], store).await
+        let (copy, memory) = (report.clone(), memory.cloned());
+        let store = move |db: &_| hosts::store(db, &underway, &copy, memory);
+        let stored = self.database.write_hosts(&fleet, &[host], store).await;
+        match stored.is_err() && self.database.server().is_some() {
+            true => self.missed().insert(host.to_owned(), report.clone()),
+            false => self.missed().remove(host),
+        };
+        stored
     }
 
     /// Ends the sweep. `inventory` names every host before any `--limit`: the fleet's other hosts
     /// are retired. An empty one retires none. Returns the sweep's shards that have yet to finish.
     pub async fn finish(&self, sweep: &Sweep, inventory: &[String]) -> Result<Vec<u32>> {
         let underway = self.underway()?;
+        let missed = std::mem::take(&mut *self.missed());
+        for report in missed.values() {
+            // Its first failure has been told.
+            let _ = self.store(report, None).await;
+        }
         let (sweep, inventory) = (sweep.clone(), inventory.to_vec());
         let finish = move |db: &_| {
             let (fleet, missing) = sweeps::finish(db, &underway, &sweep)?;
@@ -129,6 +155,10 @@ impl History {
     /// The fleet's small durable values.
     pub fn shelf(&self, fleet: &str) -> Shelf {
         Shelf::new(self.database.clone(), fleet)
+    }
+
+    fn missed(&self) -> MutexGuard<'_, BTreeMap<String, HostReport>> {
+        self.missed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn underway(&self) -> Result<Arc<Underway>> {

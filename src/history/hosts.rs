@@ -25,9 +25,10 @@ impl HostRow {
     }
 }
 
-fn find(db: &Connection, fleet: i64, name: &str) -> Fallible<Option<HostRow>> {
+fn find(db: &Connection, fleet: &str, name: &str) -> Fallible<Option<HostRow>> {
     let row = db.first(
-        "SELECT id, answered_at, machine, key_id FROM hosts WHERE fleet = ?1 AND name = ?2",
+        "SELECT id, answered_at, machine, key_id FROM hosts
+         WHERE fleet = (SELECT id FROM fleets WHERE name = ?1) AND name = ?2",
         (fleet, name),
     )?;
     Ok(row.map(|(id, answered_at, machine, key_id)| HostRow {
@@ -57,10 +58,7 @@ pub fn recall(
     name: &str,
     machine: Option<&str>,
 ) -> Fallible<HostMemory> {
-    let host = match sweeps::find_fleet(db, &underway.fleet)? {
-        Some(fleet) => find(db, fleet.id, name)?,
-        None => None,
-    };
+    let host = find(db, &underway.fleet, name)?;
     match host.filter(|host| !host.was_rebuilt(machine, &underway.key_id)) {
         Some(host) => memory::load(db, host.id, &host.key_id),
         None => Ok(HostMemory::default()),
@@ -80,7 +78,7 @@ pub fn store(
     mut memory: Option<HostMemory>,
 ) -> Fallible<()> {
     let (fleet, sweep) = (sweeps::begin(db, underway)?, &underway.sweep);
-    let host = match find(db, fleet.id, &report.host)? {
+    let host = match find(db, &underway.fleet, &report.host)? {
         Some(host) => host,
         None => add(db, fleet.id, &report.host, sweep.started_at)?,
     };

@@ -17,27 +17,24 @@ pub fn load(db: &Connection, host: i64, key_id: &str) -> Fallible<HostMemory> {
         key_id: key_id.to_owned(),
         ..HostMemory::default()
     };
+    let snapshots = rows.iter().flat_map(|row| [&*row.1, &*row.2]);
+    let snapshots = texts::get_all(db, snapshots.collect())?;
+    let snapshot = |digest: &String| texts::parse(digest, snapshots.get(digest));
     for (its_key, at_start, at_load, rest) in rows {
         let mut service: ServiceMemory = serde_json::from_str(&rest)?;
         if its_key == key_id {
-            service.at_start = texts::get_json(db, &at_start)?;
+            service.at_start = snapshot(&at_start)?;
             service.at_load = match at_load == at_start {
                 true => service.at_start.clone(),
-                false => texts::get_json(db, &at_load)?,
+                false => snapshot(&at_load)?,
             };
         } else {
             // Under the host's present key, its digests would all look like changes.
             service.changes.iter_mut().for_each(|c| c.digest = None);
         }
-        for digest in digests(&service) {
-            if !memory.texts.contains_key(digest)
-                && let Some(text) = texts::get(db, digest)?
-            {
-                memory.texts.insert(digest.to_owned(), text);
-            }
-        }
         memory.services.push(service);
     }
+    memory.texts = texts::get_all(db, memory.services.iter().flat_map(digests).collect())?;
     Ok(memory)
 }
 

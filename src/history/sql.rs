@@ -3,6 +3,9 @@
 //! Parameters are `?1`, `?2` and so on. A value is an integer, a text or null. Rows have no order
 //! without `ORDER BY`, and the two sort nulls differently.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
 use super::database::Fallible;
 use super::values::{FromRow, Params, Row, Value};
 use crate::error::Error;
@@ -22,6 +25,26 @@ pub trait Engine {
         params: &[Value],
         visit: &mut dyn FnMut(&Row) -> Fallible<()>,
     ) -> Fallible<()>;
+
+    /// For more rows than memory holds. `visit` may run no statement.
+    fn stream(&self, sql: &str, visit: &mut dyn FnMut(&Row) -> Fallible<()>) -> Fallible<()> {
+        self.query(sql, &[], visit)
+    }
+
+    /// Whether it is PostgreSQL, where each query costs a round trip.
+    fn is_server(&self) -> bool {
+        false
+    }
+
+    /// After an error, how many statements came after the one that failed.
+    fn skipped(&self) -> usize {
+        0
+    }
+
+    /// Where texts wait for the commit, by digest, if they must.
+    fn waiting_texts(&self) -> Option<&RefCell<BTreeMap<String, String>>> {
+        None
+    }
 }
 
 pub trait Sql {

@@ -119,9 +119,12 @@ fn wait(tries: i32) -> bool {
 
 /// An absolute path, so that SQLite takes no name for a URI or for `:memory:`.
 pub fn located(path: &Path) -> Result<PathBuf> {
-    if path.to_string_lossy().contains("://") {
-        // The URL is left out, since it may hold a password.
-        return Err(Error::new("the history must be a file, not a URL"));
+    let text = path.to_string_lossy();
+    if text.contains("://") || text.contains("password=") {
+        // The text is left out, since it may hold a password.
+        return Err(Error::new(
+            "the history must be a file or a postgres:// URL",
+        ));
     }
     let path = std::path::absolute(path)
         .map_err(|error| Error::new(format!("the history's path is not usable: {error}")))?;
@@ -152,7 +155,7 @@ fn make_file(path: &Path) -> std::io::Result<()> {
     }
 }
 
-fn blank() -> Fallible<Connection> {
+pub fn blank() -> Fallible<Connection> {
     let mut connection = Connection::open_in_memory()?;
     migrate(&mut connection)?;
     Ok(connection)
@@ -208,9 +211,32 @@ fn connect_without_writing(path: &Path) -> Fallible<Connection> {
         Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)?
     };
     match version(&connection, path)? {
+        0 => Err(not_a_history(path).into()),
         FORMAT => Ok(connection),
-        _ => Err(not_a_history(path).into()),
+        _ => show_as_upgraded(&connection).map(|()| connection),
     }
+}
+
+/// Lays views over a file of an earlier format, which add what its migrations would.
+fn show_as_upgraded(connection: &Connection) -> Fallible<()> {
+    connection.pragma_update(None, "temp_store", "MEMORY")?;
+    let present = schema::tables_in(connection)?;
+    for table in schema::tables()? {
+        let name = &table.name;
+        let old = present.iter().find(|old| old.name == *name);
+        let kept = old.map_or(0, |old| old.columns.len());
+        let added = table.columns.iter().skip(kept).map(|column| {
+            let value = column.default.as_deref().unwrap_or("NULL");
+            format!("{value} AS {}", column.name)
+        });
+        let rows = match (old, Vec::from_iter(added).join(", ")) {
+            (_, added) if added.is_empty() => continue,
+            (Some(_), added) => format!("*, {added} FROM main.{name}"),
+            (None, added) => format!("{added} WHERE 0"),
+        };
+        connection.execute_batch(&format!("CREATE TEMP VIEW {name} AS SELECT {rows}"))?;
+    }
+    Ok(connection.pragma_update(None, "query_only", true)?)
 }
 
 fn has_log(path: &Path) -> bool {

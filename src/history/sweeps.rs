@@ -43,14 +43,16 @@ pub fn ensure_fleet(db: &Connection, name: &str) -> Fallible<FleetRow> {
 
 /// Does nothing the second time.
 pub fn begin(db: &Connection, underway: &Underway) -> Fallible<FleetRow> {
-    let (fleet, sweep) = (ensure_fleet(db, &underway.fleet)?, &underway.sweep);
-    let known: Option<(i64,)> = db.first(
-        "SELECT 1 FROM sweeps WHERE fleet = ?1 AND id = ?2",
-        (fleet.id, &sweep.id),
+    let known = db.first(
+        "SELECT fleet, pruned_before FROM sweeps JOIN fleets ON fleets.id = fleet
+         WHERE fleets.name = ?1 AND sweeps.id = ?2",
+        (&underway.fleet, &underway.sweep.id),
     )?;
-    if known.is_none() {
-        insert(db, fleet.id, sweep)?;
+    if let Some((id, pruned_before)) = known {
+        return Ok(FleetRow { id, pruned_before });
     }
+    let fleet = ensure_fleet(db, &underway.fleet)?;
+    insert(db, fleet.id, &underway.sweep)?;
     Ok(fleet)
 }
 

@@ -1,6 +1,6 @@
 //! Text that is stored once, under its digest, however many hosts and scans have it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use serde::Serialize;
@@ -13,6 +13,10 @@ use crate::error::Error;
 
 /// For redacted config, whose digest is the keyed one of what it was redacted from.
 pub fn put_under(db: &Connection, digest: &str, body: &str) -> Fallible<()> {
+    if let Some(waiting) = db.waiting_texts() {
+        waiting.borrow_mut().insert(digest.into(), body.into());
+        return Ok(());
+    }
     db.run(
         "INSERT INTO texts (digest, body) VALUES (?1, ?2)
          ON CONFLICT (digest) DO UPDATE SET body = excluded.body WHERE texts.body <> excluded.body",
@@ -33,14 +37,37 @@ pub fn put_json(db: &Connection, value: &impl Serialize) -> Fallible<String> {
 }
 
 pub fn get(db: &Connection, digest: &str) -> Fallible<Option<String>> {
-    let row = db.first("SELECT body FROM texts WHERE digest = ?1", [digest])?;
-    Ok(row.map(|(body,)| body))
+    Ok(get_all(db, [digest].into())?.into_values().next())
+}
+
+/// Those of them that there are.
+pub fn get_all(db: &Connection, digests: BTreeSet<&str>) -> Fallible<BTreeMap<String, String>> {
+    let (digests, mut found) = (Vec::from_iter(digests), BTreeMap::new());
+    // SQLite is quickest with one statement that it has prepared, and a server with few.
+    for some in digests.chunks(if db.is_server() { 1000 } else { 1 }) {
+        let more: String = (2..=some.len())
+            .map(|number| format!(", ?{number}"))
+            .collect();
+        let sql = format!("SELECT digest, body FROM texts WHERE digest IN (?1{more})");
+        found.extend(db.all::<(String, String)>(&sql, some)?);
+    }
+    if let Some(waiting) = db.waiting_texts().map(|texts| texts.borrow()) {
+        let newer = digests
+            .iter()
+            .filter_map(|&digest| waiting.get_key_value(digest));
+        found.extend(newer.map(|(digest, body)| (digest.clone(), body.clone())));
+    }
+    Ok(found)
 }
 
 pub fn get_json<T: DeserializeOwned>(db: &Connection, digest: &str) -> Fallible<T> {
+    parse(digest, get(db, digest)?.as_ref())
+}
+
+/// `body` is what was found under `digest`.
+pub fn parse<T: DeserializeOwned>(digest: &str, body: Option<&String>) -> Fallible<T> {
     let missing = || Error::new(format!("the history is damaged: text {digest} is missing"));
-    let body = get(db, digest)?.ok_or_else(missing)?;
-    Ok(serde_json::from_str(&body)?)
+    Ok(serde_json::from_str(body.ok_or_else(missing)?)?)
 }
 
 /// Parses each piece of JSON once.

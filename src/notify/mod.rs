@@ -17,7 +17,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use crate::error::Result;
-use crate::history::{Archive, History, HostFilter, Query, record_of};
+use crate::history::{History, HostFilter, Query, record_of};
 use crate::model::{Host, HostReport, Record, Scan, Time};
 use crate::policy::Gate;
 use crate::settings::{Destination, Settings};
@@ -141,7 +141,7 @@ async fn record_of_absent(
         hosts: Some(filter),
         ..Query::default()
     };
-    let archive = Archive::open(history.path())?;
+    let archive = history.archive();
     Ok(Some(
         archive.record(Some(fleet), &query, Time::now()).await?,
     ))

@@ -1,16 +1,15 @@
 //! What outlasts a run: its actions, in the history and the audit log, and which hosts it drained.
 
 use std::cell::Cell;
-use std::fs::{File, OpenOptions, TryLockError};
+use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
-use crate::history::{History, Shelf};
+use crate::history::{History, Shelf, Turn};
 use crate::model::{SCHEMA, Sweep, Time, words};
 
 const DRAINED: &str = "fix/drained/";
@@ -63,8 +62,7 @@ pub struct Journal {
     fleet: String,
     pub audit_path: PathBuf,
     written: Cell<u32>,
-    /// The kernel releases it however the process ends.
-    _turn: File,
+    turn: Turn,
 }
 
 fn append_to(path: &Path) -> std::io::Result<File> {
@@ -73,26 +71,22 @@ fn append_to(path: &Path) -> std::io::Result<File> {
     options.open(path)
 }
 
+fn taken() -> Error {
+    Error::new("another `confgap fix` is at work on this fleet")
+        .hint("wait for it to end; `confgap fix --log` shows how far it is")
+}
+
 impl Journal {
     /// Fails while another run has the same history and fleet.
     pub fn open(history: &History, fleet: &str, audit: Option<&Path>) -> Result<Self> {
-        let beside = |suffix: &str| history.path().with_added_extension(suffix);
-        let path = beside(&format!("fix-{}", hex::encode(&Sha256::digest(fleet)[..4])));
-        let cannot = |error| Error::new(format!("cannot be locked: {error}")).in_file(&path);
-        let turn = append_to(&path).map_err(cannot)?;
-        turn.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => {
-                Error::new("another `confgap fix` is at work on this fleet")
-                    .hint("wait for it to end; `confgap fix --log` shows how far it is")
-            }
-            TryLockError::Error(error) => cannot(error),
-        })?;
+        let turn = history.turn("fix", fleet)?.ok_or_else(taken)?;
         Ok(Self {
             shelf: history.shelf(fleet),
             fleet: fleet.to_owned(),
-            audit_path: audit.map_or_else(|| beside("fix.jsonl"), Path::to_owned),
+            audit_path: audit
+                .map_or_else(|| history.beside("fix.jsonl"), |path| Ok(path.into()))?,
             written: Cell::new(0),
-            _turn: turn,
+            turn,
         })
     }
 
@@ -146,7 +140,8 @@ impl Journal {
         let audited = self.audit(&line).map_err(|error| {
             Error::new(format!("cannot be written: {error}")).in_file(&self.audit_path)
         });
-        audited.and(self.shelf.put(&key, &line).await)
+        audited.and(self.shelf.put(&key, &line).await)?;
+        self.turn.is_kept().await?.then_some(()).ok_or_else(taken)
     }
 
     fn audit(&self, line: &str) -> std::io::Result<()> {

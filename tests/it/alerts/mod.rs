@@ -42,6 +42,7 @@ impl Variables for Owner {
 /// Settings and a history, through which scans pass as they do in `confgap scan`.
 struct Rig {
     folder: tempfile::TempDir,
+    url: Option<String>,
     settings: Settings,
 }
 
@@ -50,8 +51,13 @@ impl Rig {
         let text = json!({"alerts": {"destinations": destinations}}).to_string();
         Self {
             folder: tempfile::tempdir().unwrap(),
+            url: crate::history::postgres::place_if_asked(),
             settings: Settings::parse(&text, Path::new("confgap.yml")).unwrap(),
         }
+    }
+
+    fn place(&self) -> std::path::PathBuf {
+        (self.url.as_ref()).map_or(self.folder.path().join("history.db"), Into::into)
     }
 
     fn to(kind: &str, server: &Server) -> Self {
@@ -74,7 +80,7 @@ impl Rig {
             vars: Arc::new(Owner(report.groups[0].clone())),
         };
         let hosts: Vec<Host> = scan.hosts.iter().map(host).collect();
-        let history = History::open(&self.folder.path().join("history.db")).unwrap();
+        let history = History::open(&self.place()).unwrap();
         let warnings = tokio::runtime::Runtime::new().unwrap().block_on(async {
             history.begin("fleet", &scan.sweep).await.unwrap();
             for report in scan.hosts.iter().filter(|_| inventory.is_some()) {

@@ -157,7 +157,7 @@ fn coverage_agrees_with_a_list_of_every_scan() {
         pass(hour, [up("web1")]).store(&history, None);
         sights.push((hour, true));
 
-        let archive = Archive::open(&home.file()).unwrap();
+        let archive = Archive::open(&home.place()).unwrap();
         let record = block_on(archive.record(Some("prod"), &Query::default(), t(hour))).unwrap();
         for pair in sights.windows(2) {
             let [(from, was_good), (to, is_good)] = [pair[0], pair[1]];

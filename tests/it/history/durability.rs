@@ -221,8 +221,8 @@ fn any_other_file_is_refused_untouched() {
     assert_eq!(fs::read_dir(home.dir()).unwrap().count(), 2);
     home.run("report --history .")
         .is_refused("must be a plain file");
-    let ran = home.run("report --history postgres://ops:hunter2@db/x");
-    ran.is_refused("not a URL");
+    let ran = home.run("report --history mysql://ops:hunter2@db/x");
+    ran.is_refused("a file or a postgres:// URL");
     assert!(!ran.err.contains("hunter2"));
 }
 

@@ -76,8 +76,7 @@ fn digests_under_an_earlier_key_are_never_handed_out_under_the_new_one() {
     let memory = remembered(&history.key().id(), &[("nginx", "one")]);
     pass(1., [host("web1", [stale("nginx", "a", 0.5)])]).store(&history, Some(&memory));
 
-    std::fs::remove_file(home.file().with_extension("db.key")).unwrap();
-    let history = home.open();
+    let history = History::with_key(&home.place(), Some(DigestKey::random())).unwrap();
     let mut rekeyed = host("web1", [clean("sshd")]);
     rekeyed.system.as_mut().unwrap().machine = Some("first, keyed anew".into());
     let memory = remembered(&history.key().id(), &[("sshd", "two")]);
@@ -106,12 +105,15 @@ fn scans_of_an_unchanged_fleet_add_one_small_row_each() {
         }
         drop(history);
         let rows = ["texts", "coverage", "services"].map(|table| home.count(table));
-        (rows, home.file().metadata().unwrap().len())
+        (rows, home.file().metadata().map_or(0, |file| file.len()))
     };
     let (first, later) = (scan(0..1), scan(1..201));
     assert_eq!(first.0, later.0);
     assert_eq!(home.count("texts WHERE body LIKE 'return one%'"), 1);
-    assert!(later.1 - first.1 < 200 * 150, "{first:?} {later:?}");
+    assert!(
+        home.1.is_some() || (1..200 * 150).contains(&(later.1 - first.1)),
+        "{first:?} {later:?}"
+    );
 }
 
 #[test]

@@ -6,7 +6,9 @@ mod durability;
 mod fixtures;
 mod fleets;
 mod memory;
+pub mod postgres;
 mod report;
+mod transfer;
 mod windows;
 
 use std::path::{Path, PathBuf};
@@ -205,8 +207,8 @@ impl Pass {
     }
 }
 
-/// A user's home folder, with the history in its default place.
-struct Home(TempDir);
+/// A user's home folder, with the history in its default place or at a URL.
+struct Home(TempDir, Option<String>);
 
 struct Ran {
     code: i32,
@@ -216,7 +218,12 @@ struct Ran {
 
 impl Home {
     fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        Self(TempDir::new().unwrap(), postgres::place_if_asked())
+    }
+
+    /// For a test of what only a file does.
+    fn with_a_file() -> Self {
+        Self(TempDir::new().unwrap(), None)
     }
 
     fn with(passes: impl IntoIterator<Item = Pass>) -> Self {
@@ -234,8 +241,13 @@ impl Home {
         self.dir().join(".local/share/confgap/history.db")
     }
 
+    fn place(&self) -> PathBuf {
+        self.1.as_ref().map_or_else(|| self.file(), PathBuf::from)
+    }
+
     fn open(&self) -> History {
-        History::open(&self.file()).unwrap()
+        let key = DigestKey::new(postgres::KEY.as_bytes());
+        History::with_key(&self.place(), self.1.is_some().then_some(key)).unwrap()
     }
 
     fn add(&self, pass: Pass) {
@@ -243,8 +255,11 @@ impl Home {
     }
 
     fn count(&self, rows: &str) -> i64 {
-        let db = rusqlite::Connection::open(self.file()).unwrap();
         let sql = format!("SELECT count(*) FROM {rows}");
+        if let Some(url) = &self.1 {
+            return postgres::server::psql(url, &sql).unwrap().parse().unwrap();
+        }
+        let db = rusqlite::Connection::open(self.file()).unwrap();
         db.query_row(&sql, [], |row| row.get(0)).unwrap()
     }
 
@@ -252,6 +267,10 @@ impl Home {
         let mut command = Command::new(program);
         command.env_clear().current_dir(self.dir());
         command.env("HOME", self.dir());
+        if let Some(url) = &self.1 {
+            command.env("CONFGAP_HISTORY", url);
+            command.env("CONFGAP_HISTORY_KEY", postgres::KEY);
+        }
         command.env("PATH", std::env::var_os("PATH").unwrap());
         command
     }

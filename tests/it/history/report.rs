@@ -72,7 +72,8 @@ fn a_record_has_its_provenance_its_incidents_and_its_clean_hosts() {
     let home = Home::with(eventful());
     let (code, record) = home.report("--until 2025-08-13");
     assert_eq!((code, &record["short_windows"]), (2, &1.into()));
-    assert_eq!(record["source"]["history"], home.file().to_str().unwrap());
+    let shown = confgap::history::shown(&home.place());
+    assert_eq!(record["source"]["history"], shown.to_str().unwrap());
     let sweeps: Vec<Sweep> = serde_json::from_value(record["sweeps"].clone()).unwrap();
     assert_eq!(
         sweeps,
@@ -149,7 +150,7 @@ fn waivers_and_the_gate_decide_the_exit_code() {
 
 #[test]
 fn an_empty_history_is_no_clean_bill() {
-    let home = Home::new();
+    let home = Home::with_a_file();
     for command in ["report", "report --limit web", "explain web1"] {
         home.run(command).says(3, &["history.db", "does not exist"]);
     }
@@ -161,7 +162,7 @@ fn an_empty_history_is_no_clean_bill() {
 
 #[test]
 fn the_history_is_where_the_flag_the_settings_or_the_environment_say() {
-    let home = Home::new();
+    let home = Home::with_a_file();
     let read = |args: &str| word(&home.report(args).1["source"]["history"]).to_owned();
     let mut command = home.command(env!("CARGO_BIN_EXE_confgap"));
     Ran::of(command.arg("report").env("XDG_DATA_HOME", "/data"))
@@ -173,7 +174,8 @@ fn the_history_is_where_the_flag_the_settings_or_the_environment_say() {
 
 #[test]
 fn a_question_that_cannot_be_meant_is_refused() {
-    let home = Home::with(eventful());
+    let home = Home::with_a_file();
+    eventful().into_iter().for_each(|pass| home.add(pass));
     for (line, cause) in [
         ("report --since soon", "--since soon: expected a time"),
         ("report --since 2999-01-01", "still to come"),

@@ -1,0 +1,219 @@
+//! Fills an empty history from an export.
+
+use std::io::{BufRead, Cursor, Read};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Map;
+
+use super::database::{Fallible, Fault};
+use super::postgres::Trouble;
+use super::schema::{self, FORMAT, Table};
+use super::sql::{Connection, Sql};
+use super::values::Value;
+use crate::error::{Error, Result};
+use crate::text;
+
+const MAX_LINE_BYTES: u64 = 256 << 20;
+/// An export in UTF-16, as PowerShell saves one, is read whole.
+const MAX_UTF16_BYTES: u64 = 1 << 30;
+
+/// An export whose first line has been read.
+pub struct Export {
+    name: PathBuf,
+    input: Box<dyn BufRead + Send>,
+    line: usize,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    history_format: i64,
+}
+
+/// A row, or the count that ends the export.
+#[derive(Deserialize)]
+struct Line {
+    table: Option<String>,
+    row: Option<Map<String, serde_json::Value>>,
+    rows: Option<usize>,
+}
+
+impl Export {
+    /// `name` is what errors call it.
+    pub fn open(name: &Path, mut input: Box<dyn BufRead + Send>) -> Result<Self> {
+        let unreadable = |error| Error::new(format!("cannot be read: {error}")).in_file(name);
+        if let [0xfe | 0xff, ..] = input.fill_buf().map_err(unreadable)? {
+            let mut bytes = Vec::new();
+            (input.take(MAX_UTF16_BYTES).read_to_end(&mut bytes)).map_err(unreadable)?;
+            let text = text::decode(&bytes).map_err(|error| error.in_file(name))?;
+            input = Box::new(Cursor::new(text));
+        }
+        let name = name.to_owned();
+        let mut export = Self {
+            name,
+            input,
+            line: 0,
+        };
+        match export.next() {
+            Ok(Some(Header {
+                history_format: 1..=FORMAT,
+            })) => Ok(export),
+            Ok(Some(Header { history_format })) if history_format > FORMAT => {
+                let error = schema::too_new("export", history_format);
+                Err(error.in_file(&export.name).hint("upgrade confgap"))
+            }
+            _ => Err(Error::new("is not an export of a confgap history")
+                .in_file(&export.name)
+                .hint("`confgap history export` makes one")),
+        }
+    }
+
+    fn error(&self, cause: impl std::fmt::Display) -> Error {
+        let error = Error::new(cause).in_file(&self.name).at_line(self.line);
+        error.hint("nothing was imported")
+    }
+
+    /// The next line that is not blank.
+    fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+        let mut bytes = Vec::new();
+        while bytes.trim_ascii().is_empty() {
+            bytes.clear();
+            let read = (self.input.by_ref().take(MAX_LINE_BYTES)).read_until(b'\n', &mut bytes);
+            if read.map_err(|error| self.error(format!("cannot be read: {error}")))? == 0 {
+                return Ok(None);
+            }
+            self.line += 1;
+        }
+        if bytes.len() as u64 == MAX_LINE_BYTES {
+            return Err(self.error(format!("is longer than {} MiB", MAX_LINE_BYTES >> 20)));
+        }
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        serde_json::from_slice(json).map_err(|error| match error.is_eof() {
+            true => self.error("is cut off"),
+            false => self.error(format!("is damaged at column {}", error.column())),
+        })
+    }
+}
+
+/// Returns the number of rows. An earlier format's rows fit as they are, since a later one only
+/// adds tables, and columns that have a default.
+pub fn import(db: &Connection, place: &Path, mut export: Export) -> Fallible<usize> {
+    let tables = schema::tables()?;
+    for Table { name, .. } in &tables {
+        if (db.first::<(i64,)>(&format!("SELECT 1 FROM {name} LIMIT 1"), [])?).is_some() {
+            return Err(Error::new("already holds a history")
+                .in_file(place)
+                .hint("an import replaces and merges nothing; name a new file or an empty database")
+                .into());
+        }
+    }
+    let mut lines = Vec::new();
+    if let Err(fault) = copy(db, &tables, &mut export, &mut lines) {
+        let row_was_refused = match &fault {
+            Fault::Sqlite(error) => {
+                error.sqlite_error_code() == Some(rusqlite::ErrorCode::ConstraintViolation)
+            }
+            other => Trouble::of(other).is_some_and(|trouble| !trouble.may_pass()),
+        };
+        return Err(match lines.iter().rev().nth(db.skipped()) {
+            Some(&line) if row_was_refused => {
+                let error = export.error(format!("the row cannot be stored: {fault}"));
+                error.at_line(line).into()
+            }
+            _ => fault,
+        });
+    }
+    if db.is_server() {
+        for table in &tables {
+            resume_ids(db, table)?;
+        }
+    }
+    Ok(lines.len())
+}
+
+/// Notes in `lines` where each statement came from.
+fn copy(
+    db: &Connection,
+    tables: &[Table],
+    export: &mut Export,
+    lines: &mut Vec<usize>,
+) -> Fallible<()> {
+    let counted = loop {
+        let line: Option<Line> = export.next()?;
+        let line = line.ok_or_else(|| export.error("the export is cut off after this line"))?;
+        let (table, row) = match (line.table, line.row, line.rows) {
+            (Some(table), Some(row), None) => (table, row),
+            (None, None, Some(count)) => break count,
+            _ => {
+                return Err(export
+                    .error("is neither a row nor the count of rows")
+                    .into());
+            }
+        };
+        let (sql, values) = insertion(tables, &table, &row).map_err(|why| export.error(why))?;
+        lines.push(export.line);
+        db.run(&sql, &values[..])?;
+    };
+    if counted != lines.len() {
+        let cause = format!("the export had {counted} rows, and has {}", lines.len());
+        return Err(export.error(cause).into());
+    }
+    if !matches!(export.next::<serde_json::Value>(), Ok(None)) {
+        return Err(export.error("follows the end of the export").into());
+    }
+    // A query brings out the errors of the statements that were put off.
+    lines.push(export.line);
+    db.one::<(i64,)>("SELECT 1", [])?;
+    lines.pop();
+    Ok(())
+}
+
+/// Only names that the schema has get into the statement.
+fn insertion<'a>(
+    tables: &[Table],
+    table: &str,
+    row: &'a Map<String, serde_json::Value>,
+) -> Result<(String, Vec<Value<'a>>), String> {
+    let found = tables.iter().find(|known| known.name == table);
+    let table = found.ok_or_else(|| format!("there is no table {table:.60}"))?;
+    let (mut names, mut values) = (Vec::new(), Vec::new());
+    for (name, value) in row {
+        let column = table.columns.iter().find(|column| column.name == *name);
+        let column = column.ok_or_else(|| format!("{} has no column {name:.60}", table.name))?;
+        let value = match (value.is_null(), column.is_text) {
+            (true, _) => Some(Value::Null),
+            (_, true) => value.as_str().map(Value::Text),
+            (_, false) => value.as_i64().map(Value::Integer),
+        };
+        let wanted = if column.is_text {
+            "text"
+        } else {
+            "a whole number"
+        };
+        values.push(value.ok_or_else(|| format!("{name} must be {wanted}"))?);
+        names.push(&*column.name);
+    }
+    let absent = |name: &&String| row.get(*name).is_none_or(serde_json::Value::is_null);
+    if let Some(name) = table.key.iter().find(absent) {
+        return Err(format!("the row has no {name}"));
+    }
+    let marks = Vec::from_iter((1..=names.len()).map(|number| format!("?{number}")));
+    let (name, names, marks) = (&table.name, names.join(", "), marks.join(", "));
+    Ok((
+        format!("INSERT INTO {name} ({names}) VALUES ({marks})"),
+        values,
+    ))
+}
+
+/// SQLite goes on from the highest id by itself.
+fn resume_ids(db: &Connection, Table { name, columns, .. }: &Table) -> Fallible<()> {
+    for id in columns.iter().filter(|c| c.is_generated).map(|c| &c.name) {
+        let sql = format!(
+            "SELECT setval(pg_get_serial_sequence('{name}', '{id}'), max({id})) FROM {name}
+             HAVING max({id}) > 0"
+        );
+        db.run(&sql, [])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,194 @@
+//! TLS to the server, by libpq's `sslmode`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use tokio_postgres::config::SslMode;
+use tokio_postgres_rustls::MakeRustlsConnect;
+use x509_cert::Certificate;
+use x509_cert::der::{Decode, Encode};
+
+use crate::error::{Error, Result};
+use crate::{text, tls};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Disable,
+    Prefer,
+    Require,
+    VerifyCa,
+    VerifyFull,
+}
+
+impl Mode {
+    pub fn parse(word: &str) -> Result<Self> {
+        Ok(match word {
+            "disable" => Self::Disable,
+            "allow" | "prefer" => Self::Prefer,
+            "require" => Self::Require,
+            "verify-ca" => Self::VerifyCa,
+            "verify-full" => Self::VerifyFull,
+            _ => {
+                return Err(Error::new(
+                    "sslmode must be disable, allow, prefer, require, verify-ca or verify-full",
+                ));
+            }
+        })
+    }
+}
+
+pub struct Encryption {
+    pub mode: Mode,
+    /// A file, or the word `system`.
+    pub roots: Option<PathBuf>,
+    pub certificate: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+}
+
+impl Encryption {
+    pub fn demand(&self) -> SslMode {
+        match self.mode {
+            Mode::Disable => SslMode::Disable,
+            Mode::Prefer => SslMode::Prefer,
+            _ => SslMode::Require,
+        }
+    }
+
+    /// The flag is set once a handshake has shown a certificate.
+    pub fn connector(&self) -> Result<(MakeRustlsConnect, Arc<AtomicBool>)> {
+        let failed = |error: rustls::Error| Error::new(format!("TLS cannot be set up: {error}"));
+        let used = Arc::new(AtomicBool::new(false));
+        let file = self.roots.as_deref().filter(|path| *path != "system");
+        let trust = match (self.mode, file) {
+            (Mode::Disable, _) => Trust::Anyone,
+            (_, Some(path)) => Trust::File(certificates(path)?),
+            (Mode::VerifyFull, None) => {
+                let system = rustls_platform_verifier::Verifier::new(tls::provider().into());
+                Trust::System(system.map_err(failed)?)
+            }
+            (Mode::Prefer | Mode::Require, None) if self.roots.is_none() => Trust::Anyone,
+            // Anyone can get a certificate for some name from a public authority.
+            _ => {
+                let error = Error::new("this sslmode cannot use the system's authorities");
+                return Err(error.hint("use sslmode=verify-full, or set sslrootcert to a file"));
+            }
+        };
+        let check = Check {
+            trust,
+            name_matters: self.mode == Mode::VerifyFull,
+            algorithms: tls::provider().signature_verification_algorithms,
+            used: used.clone(),
+        };
+        let builder = tls::client().map_err(failed)?.dangerous();
+        let builder = builder.with_custom_certificate_verifier(Arc::new(check));
+        let config = match (&self.certificate, &self.key) {
+            (Some(certificate), Some(key)) if self.mode != Mode::Disable => builder
+                .with_client_auth_cert(certificates(certificate)?, private_key(key)?)
+                .map_err(failed)?,
+            (Some(_), None) if self.mode != Mode::Disable => {
+                return Err(Error::new("sslcert needs sslkey"));
+            }
+            _ => builder.with_no_client_auth(),
+        };
+        Ok((MakeRustlsConnect::new(config), used))
+    }
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let text = tls::read_pem(path).map_err(Error::new)?;
+    let all: Result<_, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();
+    all.map_err(|_| Error::new("holds a damaged certificate").in_file(path))
+}
+
+fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
+    PrivateKeyDer::from_pem_slice(text::read_file(path, 1 << 20)?.as_bytes())
+        .map_err(|_| Error::new("holds no PEM key without a passphrase").in_file(path))
+}
+
+#[derive(Debug)]
+enum Trust {
+    Anyone,
+    File(Vec<CertificateDer<'static>>),
+    System(rustls_platform_verifier::Verifier),
+}
+
+#[derive(Debug)]
+struct Check {
+    trust: Trust,
+    name_matters: bool,
+    algorithms: WebPkiSupportedAlgorithms,
+    used: Arc<AtomicBool>,
+}
+
+fn parsed(der: &[u8]) -> Result<Certificate, rustls::Error> {
+    Ok(Certificate::from_der(der).map_err(|_| CertificateError::BadEncoding)?)
+}
+
+impl ServerCertVerifier for Check {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        self.used.store(true, Ordering::Relaxed);
+        let trusted = match &self.trust {
+            Trust::Anyone => return Ok(ServerCertVerified::assertion()),
+            Trust::System(system) => {
+                return system.verify_server_cert(leaf, chain, name, ocsp, now);
+            }
+            Trust::File(trusted) => trusted,
+        };
+        if trusted.iter().any(|root| root == leaf) {
+            // A self-signed certificate, which rustls would take for an authority's only.
+            let end = parsed(leaf)?.tbs_certificate().validity().not_after;
+            if end.to_unix_duration().as_secs() < now.as_secs() {
+                return Err(CertificateError::Expired.into());
+            }
+        } else {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(trusted.iter().cloned());
+            let (leaf, all) = (ParsedCertificate::try_from(leaf)?, self.algorithms.all);
+            verify_server_cert_signed_by_trust_anchor(&leaf, &roots, chain, now, all)?;
+        }
+        if self.name_matters {
+            verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls12_signature(message, leaf, signed, &self.algorithms)
+    }
+
+    /// By the bare key, so that `require` also takes a certificate of X.509 version 1.
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        let key = (parsed(leaf)?.tbs_certificate().subject_public_key_info()).to_der();
+        let key = key.map_err(|_| CertificateError::BadEncoding)?.into();
+        crypto::verify_tls13_signature_with_raw_key(message, &key, signed, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,189 @@
+//! One connection, used from a thread that may block. Every wait on it has a limit.
+
+use std::pin::{Pin, pin};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Once};
+use std::task::Poll;
+
+use futures::future::MaybeDone;
+use futures::{FutureExt, TryStreamExt, poll};
+use tokio::runtime::{Builder, Runtime};
+use tokio::time::timeout;
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Row, RowStream};
+
+use super::address::Address;
+use super::dialect;
+use super::encryption::Mode;
+use super::trouble::Trouble;
+use crate::error::Error;
+use crate::history::database::Fallible;
+use crate::history::values::Value;
+
+type Argument = Box<dyn ToSql + Sync>;
+
+/// Each is parsed anew, which costs no round trip and leaves nothing on the connection.
+pub enum Statement {
+    /// Any number of statements, in PostgreSQL's own SQL.
+    Script(String),
+    Bound(String, Vec<(Argument, Type)>),
+}
+
+impl Statement {
+    pub fn bound(sql: &str, params: &[Value]) -> Self {
+        let argument = |value: &Value| -> (Argument, Type) {
+            match *value {
+                Value::Null => (Box::new(None::<i64>), Type::INT8),
+                Value::Integer(number) => (Box::new(number), Type::INT8),
+                Value::Text(text) => (Box::new(dialect::escape(text)), Type::TEXT),
+            }
+        };
+        let arguments = params.iter().map(argument).collect();
+        Self::Bound(dialect::statement(sql, params), arguments)
+    }
+
+    /// It is sent when the future is first polled.
+    async fn send(&self, client: &Client) -> Result<Option<Rows>, tokio_postgres::Error> {
+        match self {
+            Self::Script(sql) => client.batch_execute(sql).await.map(|()| None),
+            Self::Bound(sql, arguments) => {
+                let arguments = arguments
+                    .iter()
+                    .map(|(value, kind)| (&**value, kind.clone()));
+                let rows = client.query_typed_raw(sql, arguments).await?;
+                Ok(Some(Box::pin(rows)))
+            }
+        }
+    }
+}
+
+type Rows = Pin<Box<RowStream>>;
+
+/// Which statement of a batch failed, and why.
+pub type Failure = (usize, Trouble);
+
+/// Lets a runtime end where another is running.
+struct Driver(Option<Runtime>);
+
+impl Driver {
+    fn block_on<T>(&self, job: impl Future<Output = T>) -> T {
+        self.0
+            .as_ref()
+            .expect("it is only taken when dropped")
+            .block_on(job)
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+/// Dropping it closes the connection, which undoes an open transaction and frees its locks.
+pub struct Session {
+    pub address: Arc<Address>,
+    client: Client,
+    driver: Driver,
+}
+
+impl Session {
+    pub fn connect(address: &Arc<Address>) -> Fallible<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| Error::new(format!("cannot start: {error}")))?;
+        let driver = Driver(Some(runtime));
+        let connector = address.encryption.connector();
+        let (connector, encrypted) = connector.map_err(|error| error.in_file(&address.shown))?;
+        let limit = address.connect_timeout;
+        let client = driver.block_on(async {
+            let connected = timeout(limit, address.config.connect(connector)).await;
+            let (client, connection) = connected.map_err(|_| Trouble::silence(limit))??;
+            tokio::spawn(connection);
+            Fallible::Ok(client)
+        })?;
+        if address.encryption.mode == Mode::Prefer && !encrypted.load(Ordering::Relaxed) {
+            static WARNED: Once = Once::new();
+            WARNED.call_once(|| {
+                tracing::warn!(
+                    "the history's server offers no TLS, so nothing sent to it is encrypted; \
+                     sslmode=require refuses that, and sslmode=disable accepts it"
+                );
+            });
+        }
+        let address = address.clone();
+        Ok(Self {
+            address,
+            client,
+            driver,
+        })
+    }
+
+    /// Sends the whole batch before it reads any answer, so it takes one round trip. Returns the
+    /// rows of the last statement, which must be read before anything else is sent.
+    pub fn exchange(&self, batch: &[Statement]) -> Result<Option<Rows>, Failure> {
+        self.driver.block_on(async {
+            let mut sent = Vec::new();
+            for (at, statement) in batch.iter().enumerate() {
+                let mut answer = Box::pin(MaybeDone::Future(statement.send(&self.client)));
+                // What follows a statement that could not be sent, such as COMMIT, must not be.
+                if poll!(answer.as_mut()) == Poll::Ready(())
+                    && let Some(Err(error)) = answer.as_mut().take_output()
+                {
+                    return Err((at, error.into()));
+                }
+                sent.push(answer);
+            }
+            let mut last: Option<Rows> = None;
+            for (at, mut answer) in sent.into_iter().enumerate() {
+                let done = answer.as_mut().map(Ok);
+                self.awaited(done).await.map_err(|trouble| (at, trouble))?;
+                last = (answer.as_mut().take_output().transpose())
+                    .map_err(|error| (at, error.into()))?
+                    .flatten();
+                if let Some(rows) = last.as_mut().filter(|_| at + 1 < batch.len()) {
+                    self.drain(rows, drop)
+                        .await
+                        .map_err(|trouble| (at, trouble))?;
+                }
+            }
+            Ok(last)
+        })
+    }
+
+    pub fn next_row(&self, rows: &mut Rows) -> Result<Option<Row>, Trouble> {
+        self.driver.block_on(self.awaited(rows.try_next()))
+    }
+
+    pub fn all_rows(&self, mut rows: Rows) -> Result<Vec<Row>, Trouble> {
+        let mut all = Vec::new();
+        self.driver
+            .block_on(self.drain(&mut rows, |row| all.push(row)))?;
+        Ok(all)
+    }
+
+    /// For a statement whose outcome does not matter.
+    pub fn send_without_waiting(&self, sql: &str) {
+        self.driver.block_on(async {
+            let _ = poll!(pin!(self.client.batch_execute(sql)));
+            tokio::task::yield_now().await;
+        });
+    }
+
+    async fn drain(&self, rows: &mut Rows, mut take: impl FnMut(Row)) -> Result<(), Trouble> {
+        while let Some(row) = self.awaited(rows.try_next()).await? {
+            take(row);
+        }
+        Ok(())
+    }
+
+    async fn awaited<T>(
+        &self,
+        answer: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Result<T, Trouble> {
+        let limit = self.address.answer_timeout;
+        let answer = timeout(limit, answer).await;
+        Ok(answer.map_err(|_| Trouble::silence(limit))??)
+    }
+}

@@ -1,0 +1,162 @@
+//! Getting at the server: TLS, the password, the key, and databases that must be left alone.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use super::server::{LOGIN, PASSWORD};
+use super::*;
+
+/// A run that says all it can, and must not say the password.
+#[track_caller]
+fn run(home: &Home, line: &str, variables: &[(&str, &str)]) -> Ran {
+    let mut command = home.command(env!("CARGO_BIN_EXE_confgap"));
+    command.args(shlex::split(line).unwrap()).arg("-vv");
+    let ran = Ran::of(command.envs(variables.iter().copied()));
+    assert!(
+        !format!("{}{}", ran.out, ran.err).contains("hunter"),
+        "{}{}",
+        ran.out,
+        ran.err
+    );
+    ran
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn tls_is_as_strict_as_sslmode_says_and_never_lost_in_silence() {
+    let (mut server, home) = (Server::new(), Home::new());
+    let (port, ca, other) = (server.port, server.file("ca.crt"), server.file("other.crt"));
+    let list = |host: &str, rest: &str| {
+        let url = format!("postgres://{LOGIN}@{host}:{port}/{rest}");
+        run(&home, &format!("history list --history '{url}'"), &[])
+    };
+    for (host, mode, roots, refusal) in [
+        ("127.0.0.1", "verify-full", &*ca, ""),
+        ("localhost", "verify-full", &ca, "not valid for name"),
+        ("localhost", "", &ca, "not valid for name"),
+        ("localhost", "verify-ca", &ca, ""),
+        ("127.0.0.1", "verify-ca", &other, "UnknownIssuer"),
+        ("127.0.0.1", "verify-full", "", "UnknownIssuer"),
+        ("127.0.0.1", "verify-ca", "system", "verify-full"),
+        ("127.0.0.1", "require", "", ""),
+        ("127.0.0.1", "require", &other, "UnknownIssuer"),
+        ("127.0.0.1", "prefer", &other, "UnknownIssuer"),
+        ("127.0.0.1", "require", "absent.crt", "absent.crt"),
+        ("127.0.0.1", "", "", ""),
+    ] {
+        let ran = list(host, &format!("history?sslmode={mode}&sslrootcert={roots}"));
+        match refusal {
+            "" => assert!(
+                ran.code == 3 && !ran.err.contains("TLS"),
+                "{mode}: {}",
+                ran.err
+            ),
+            _ => ran.is_refused(refusal),
+        }
+    }
+    list("127.0.0.1", "history?channel_binding=require").says(3, &[]);
+    list("127.0.0.1", "template1").is_refused("client certificate");
+    let (certificate, key) = (server.file("confgap.crt"), server.file("confgap.key"));
+    list(
+        "127.0.0.1",
+        &format!("template1?sslcert={certificate}&sslkey={key}"),
+    )
+    .says(3, &[]);
+
+    server.stop();
+    server.start(&["ssl_cert_file=../other.crt", "ssl_key_file=../other.key"]);
+    list("127.0.0.1", &format!("history?sslrootcert={other}")).says(3, &[]);
+    list("localhost", &format!("history?sslrootcert={other}")).is_refused("not valid for name");
+
+    server.stop();
+    server.start(&["ssl=off"]);
+    for mode in ["require", "verify-ca", "verify-full", ""] {
+        list(
+            "127.0.0.1",
+            &format!("history?sslmode={mode}&sslrootcert={ca}"),
+        )
+        .is_refused("does not support TLS");
+    }
+    for (mode, warns) in [
+        ("", true),
+        ("prefer", true),
+        ("allow", true),
+        ("disable", false),
+    ] {
+        let ran = list("127.0.0.1", &format!("history?sslmode={mode}"));
+        assert_eq!(
+            (ran.code, ran.err.contains("offers no TLS")),
+            (3, warns),
+            "{}",
+            ran.err
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_password_and_the_key_are_found_and_kept_and_foreign_tables_left_alone() {
+    let (server, home) = (Server::new(), Home::new());
+    let (url, key) = (server.url("history"), ("CONFGAP_HISTORY_KEY", KEY));
+    let scan = |url: &str| format!("scan --replay {DEMO} --format json --history '{url}'");
+    run(&home, &format!("report --history '{url}'"), &[]).says(3, &["holds no scan"]);
+    run(&home, &scan(&url), &[]).is_refused("needs its key");
+    assert_eq!(server.sql("history", "SELECT to_regclass('hosts')"), "");
+    fs::write(home.dir().join("key"), format!("{KEY}\n")).unwrap();
+    run(&home, &scan(&url), &[("CONFGAP_HISTORY_KEY_FILE", "key")]).says(2, &[]);
+
+    let bare = url.replace(LOGIN, "confgap");
+    let named = ("CONFGAP_HISTORY", &*bare);
+    run(&home, "report", &[named]).is_refused("PGPASSWORD");
+    run(&home, &scan(&bare), &[key, ("PGPASSWORD", "hunter3")]).is_refused("authentication failed");
+    run(&home, "report", &[named, ("PGPASSWORD", PASSWORD)]).says(2, &[&bare]);
+    let file = home.dir().join(".pgpass");
+    let lines = "# a\r\n127.0.0.1:*:other:*:no\r\n*:*:history:confgap:hunter2/@\\:\r\n";
+    fs::write(&file, lines).unwrap();
+    run(&home, "report", &[named]).is_refused("mode 0600");
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
+    run(&home, "report", &[named]).says(2, &[]);
+    fs::remove_file(file).unwrap();
+
+    fs::write(home.dir().join("confgap.yml"), format!("history: {url}\n")).unwrap();
+    for line in [
+        "report --format html",
+        "report --format json",
+        "explain web2",
+    ] {
+        run(&home, line, &[]).says(2, &[]);
+    }
+    for line in [
+        "history list",
+        "history prune --before 2001-01-01",
+        "config --check",
+    ] {
+        run(&home, line, &[]).says(0, &[]);
+    }
+    let export = run(&home, "history export", &[]).out;
+    assert!(export.contains("web2") && !export.contains(KEY));
+    for verb in ["export", "import"] {
+        run(&home, &format!("history {verb} '{url}'"), &[]).is_refused("not a URL");
+    }
+
+    let reader =
+        "CREATE USER reader PASSWORD 'r'; GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader";
+    server.sql("history", reader);
+    let reader = url.replace(LOGIN, "reader:r");
+    run(&home, &format!("report --history '{reader}'"), &[]).says(2, &["web2"]);
+
+    server.sql("history", "UPDATE confgap_format SET version = 99");
+    run(&home, "report", &[]).is_refused("has format 99");
+    run(&home, &scan(&url), &[key]).is_refused("upgrade confgap");
+    server.add("shop", "");
+    server.sql("shop", "CREATE TABLE hosts (mine int)");
+    server.add("latin", "TEMPLATE template0 ENCODING 'LATIN1'");
+    for (database, cause) in [
+        ("shop", "not a confgap history"),
+        ("latin", "LATIN1"),
+        ("absent", "does not exist"),
+    ] {
+        run(&home, &scan(&server.url(database)), &[key]).is_refused(cause);
+    }
+    assert_eq!(server.sql("shop", "SELECT to_regclass('texts')"), "");
+}
