@@ -27,7 +27,8 @@ references:
         time-format: "%a, %d %b %Y %H:%M:%S"
         absent: "failed: (zone not loaded|not found)"
         reload: [rndc, reload, $zone, $class, $view]
-        loads-all: '^reloading zones succeeded'
+        # The line is redacted by then, and the unit's arguments, such as `reload`, count as secrets.
+        loads-all: 'zones succeeded$'
         # Its time is that of the signed copy.
         serial:
           when: 'inline signing: yes'
