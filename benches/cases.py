@@ -43,7 +43,7 @@ write /etc/systemd/journald.conf.d/big.conf \\
   $'[Journal]\\nStorage=persistent\\nSystemMaxUse=4G\\nRateLimitBurst=0\\nCompress=no'
 systemctl restart systemd-journald; journalctl --flush
 site one; start nginx
-yes "$(date '+%Y/%m/%d %H:%M:%S') [error] 7#7: *1 open() \\"/var/www/x\\" failed (2: No such file)" |
+yes "$(date '+%Y/%m/%d %H:%M:%S') [error] 7#7: *1 open() \\"/var/www/x\\" failed" |
   head -c 1G >> /var/log/nginx/error.log
 echo >> /var/log/nginx/error.log
 """

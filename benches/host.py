@@ -17,9 +17,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests/lab"))
 
 import tracing
 from cases import CASES, Case
+from race import contenders
+
 from image import LabError
 from lab import NAME, Host, Lab, check
-from race import contenders
 
 
 def clock(case: Case, scanner: Path, host: Host, runs: int) -> None:
