@@ -2,6 +2,13 @@ name: journald
 description: systemd's journal service and its namespaces
 
 unit: [systemd-journald.service, systemd-journald@*.service]
+usual-paths:
+  - /etc/systemd/journald.conf
+  - /usr/lib/systemd/journald.conf
+  - /etc/systemd/journald.conf.d/*
+  - /run/systemd/journald.conf.d/*
+  - /usr/local/lib/systemd/journald.conf.d/*
+  - /usr/lib/systemd/journald.conf.d/*
 
 vars:
   # `journald`, or `journald@NAMESPACE`.

@@ -24,7 +24,9 @@ pub fn likely_mains<'a>(host: &'a Host<'_>, probe: &Probe) -> Vec<&'a Task> {
 
 pub async fn fetch(host: &Host<'_>, probe: &Probe) {
     let mains = likely_mains(host, probe);
-    if mains.is_empty() && !probe.kernel {
+    // Without a process to look for, nothing tells yet whether it runs.
+    let anyway = probe.kernel || (probe.process.is_none() && !probe.usual_paths.is_empty());
+    if mains.is_empty() && !anyway {
         return;
     }
     let programs = mains.iter().filter(|task| !task.name.contains('/'));

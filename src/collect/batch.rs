@@ -19,6 +19,8 @@ pub const WHOLE: &str = "";
 pub enum Batch {
     /// `systemctl show` of the loaded units that match patterns.
     Units,
+    /// The same for one pattern, without the units that have exited unless later words name them.
+    BusyUnits,
     /// lstat of paths; a word that ends in `/` stands for that folder's entries. The answers are
     /// under `S` and the path, with `X` and `R` for folders that cannot be entered or listed.
     Stat,
@@ -73,6 +75,7 @@ impl Batch {
             Self::Hash => regular("cg_hash", "$cg_s "),
             Self::Private => regular("cg_private", ""),
             Self::Units => format!("cg_units - {}", quote_all(words)),
+            Self::BusyUnits => format!("cg_busy_units - {}", quote_all(words)),
             Self::UnitJournal => {
                 let units = words.iter().map(|unit| quote(&format!("UNIT={unit}")));
                 format!(
@@ -115,7 +118,9 @@ impl Batch {
                 .filter(|word| text.contains(&format!("{word}\n")))
                 .map(|word| (word.clone(), String::new()))
                 .collect(),
-            Self::Units | Self::UnitJournal => Answers::from([(WHOLE.into(), text.to_owned())]),
+            Self::Units | Self::BusyUnits | Self::UnitJournal => {
+                Answers::from([(WHOLE.into(), text.to_owned())])
+            }
         }
     }
 }

@@ -34,7 +34,7 @@ pub async fn instances<'a>(
     let (found, installed, units, _) = join4(
         join_all(probes.iter().map(|probe| main_processes(host, probe))),
         join_all(probes.iter().map(|probe| is_installed(host, probe))),
-        units::show(host, unit_patterns(probes)),
+        units_of(host, probes),
         join_all(probes.iter().map(|probe| ahead::fetch(host, probe))),
     )
     .await;
@@ -120,12 +120,14 @@ pub async fn instances<'a>(
     instances
 }
 
-fn unit_patterns(probes: &[&Probe]) -> Vec<String> {
+async fn units_of(host: &Host<'_>, probes: &[&Probe]) -> Option<Vec<Unit>> {
     if probes.iter().any(|probe| probe.every_unit) {
-        return vec!["*.service".to_owned()];
+        let kernel = probes.iter().filter(|probe| probe.kernel);
+        let loaders = kernel.flat_map(|probe| probe.unit.iter().cloned());
+        return units::busy_services(host, loaders.collect()).await;
     }
     let names = probes.iter().flat_map(|probe| probe.unit.iter());
-    names.map(|name| units::exactly(name)).collect()
+    units::show(host, names.map(|name| units::exactly(name)).collect()).await
 }
 
 /// Adds the units of processes that run under a name that their probe does not know.
@@ -187,8 +189,11 @@ async fn of_unit<'a>(host: &Host<'_>, probe: &'a Probe, unit: &Unit) -> Option<I
                 Some(pid) => pid,
                 None => oldest_member(host, unit).await?,
             };
-            let line = host.fs.read(&format!("/proc/{pid}/stat")).await?;
-            Some(process::inspect(host, &Task::parse(line.trim_end())?).await?)
+            let task = match host.system.tasks.get(&pid) {
+                Some(task) => task.clone(),
+                None => Task::parse(host.fs.read(&format!("/proc/{pid}/stat")).await?.trim_end())?,
+            };
+            Some(process::inspect(host, &task).await?)
         }
         false => None,
     };

@@ -14,10 +14,8 @@ use crate::probe::Probe;
 use crate::probe::kernel::Libraries;
 
 /// One process reads all maps, and on a host with nothing replaced prints nothing.
-const MAPS: &str = "printf '%s\\0' /proc/[0-9]*/maps | \
-                    cg_limit xargs -0 grep -H '^[^ ]* ..x. .* (deleted)$' 2>&1";
-const CGROUPS: &str = "printf '%s\\0' /proc/[0-9]*/cgroup | \
-                       xargs -0 grep -H -e '^0::' -e ':name=systemd:'";
+const MAPS: &str = "cg_grep cg_limit maps '^[^ ]* ..x. .* (deleted)$' 2>&1";
+const CGROUPS: &str = "cg_grep command cgroup -e '^0::' -e ':name=systemd:'";
 
 #[derive(Debug, PartialEq, Eq)]
 struct Mapping {

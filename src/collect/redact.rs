@@ -28,6 +28,12 @@ pattern!(
     URL_PATH,
     r#"(://(?:hooks|discord|[\w.-]*webhook)[^\s/]*/)([^\s"';]+)()"#
 );
+pattern!(
+    TELLING,
+    "passw|passphrase|secret|token|credential|apikey|api_key|api-key|authorization|\
+     bearer|requirepass|masterauth|primaryauth|conninfo|signature|hmac|\
+     set-header|add-header|requestheader|private"
+);
 pattern!(TOKEN, r"[A-Za-z0-9+_=$-]{20,}");
 
 pub struct Redactor {
@@ -39,28 +45,6 @@ pub struct Redactor {
 /// Whether a value that follows this name is likely a secret.
 fn names_a_secret(name: &str) -> bool {
     let lower = name.to_ascii_lowercase();
-    let anywhere = [
-        "passw",
-        "passphrase",
-        "secret",
-        "token",
-        "credential",
-        "apikey",
-        "api_key",
-        "api-key",
-        "authorization",
-        "bearer",
-        "requirepass",
-        "masterauth",
-        "primaryauth",
-        "conninfo",
-        "signature",
-        "hmac",
-        "set-header",
-        "add-header",
-        "requestheader",
-        "private",
-    ];
     let last = [
         "pass", "pw", "pwd", "key", "psk", "pin", "salt", "auth", "cookie", "dsn", "basic",
     ];
@@ -82,10 +66,11 @@ fn names_a_secret(name: &str) -> bool {
     ];
     let tail = lower.rsplit(['_', '-', '.']).next().unwrap_or_default();
     let camel_tail = name.rfind(char::is_uppercase).map_or("", |at| &lower[at..]);
-    !harmless.iter().any(|word| lower.ends_with(word))
-        && (anywhere.iter().any(|word| lower.contains(word))
-            || last.iter().any(|word| tail == *word || camel_tail == *word)
-            || lower.ends_with("pass"))
+    (TELLING.is_match(&lower)
+        || last.contains(&tail)
+        || last.contains(&camel_tail)
+        || lower.ends_with("pass"))
+        && !harmless.iter().any(|word| lower.ends_with(word))
 }
 
 /// Switches and the paths of well-known folders are shown even after a telling name.

@@ -72,7 +72,7 @@ pub async fn collect<'a>(host: &'a Host<'a>, instance: Instance<'a>) -> Collecte
         gaps: doubt.into_iter().collect(),
         ..ServiceFacts::default()
     };
-    let unit_facts = async { Some(unit.as_ref()?.facts(host, process.as_ref()).await) };
+    let unit_facts = async { Some(unit.as_ref()?.facts(host, probe, process.as_ref()).await) };
     let (unit_facts, distrust) =
         join!(unit_facts, command::distrust(host, probe, process.as_ref()));
     facts.unit = unit_facts;

@@ -66,7 +66,29 @@ impl Stat {
 /// Old BusyBox leaves out the zone, which is UTC in the collector's shell.
 pub fn time(text: &str) -> Option<Time> {
     let text = text.trim();
+    // There are three to a file, and this parser is several times quicker than that of formats.
+    let utc = text.strip_suffix(" +0000").map(|bare| [bare, "Z"].concat());
+    if let Some(Ok(time)) = utc.as_deref().map(DateTime::parse_from_rfc3339) {
+        return Some(time.into());
+    }
     let zoned = DateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S%.f %z").map(Time::from);
     let bare = |_| NaiveDateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S%.f");
     zoned.or_else(|e| bare(e).map(|t| t.and_utc().into())).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_moment_is_the_same_time() {
+        for text in [
+            "2023-11-14 22:13:20.123456789 +0000",
+            "2023-11-14 23:13:20.123456789 +0100",
+            "2023-11-14 22:13:20.123000000",
+        ] {
+            assert_eq!(time(text), Some(Time::from_millis(1_700_000_000_123)));
+        }
+        assert_eq!([time("-"), time("? +0000")], [None; 2]);
+    }
 }

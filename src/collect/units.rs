@@ -8,6 +8,7 @@ use super::Host;
 use super::batch::{Batch, WHOLE};
 use super::process::Process;
 use crate::model::{Time, UnitFacts};
+use crate::probe::{Probe, has_wildcard};
 
 #[derive(Debug, Clone, Default)]
 pub struct Unit(BTreeMap<String, Vec<String>>);
@@ -50,9 +51,16 @@ impl Unit {
         Some(time.and_utc().into())
     }
 
-    pub async fn facts(&self, host: &Host<'_>, process: Option<&Process>) -> UnitFacts {
+    pub async fn facts(
+        &self,
+        host: &Host<'_>,
+        probe: &Probe,
+        process: Option<&Process>,
+    ) -> UnitFacts {
+        // Asking takes a second `systemctl`, and many of the system's own units have a socket.
+        let matters = probe.live.listeners.is_some() || probe.apply.restart_under_socket;
         let triggers = self.get("TriggeredBy").split(' ');
-        let sockets: Vec<String> = (triggers.filter(|name| name.ends_with(".socket")))
+        let sockets: Vec<String> = (triggers.filter(|name| matters && name.ends_with(".socket")))
             .map(exactly)
             .collect();
         let sockets = show(host, sockets).await.unwrap_or_default();
@@ -97,13 +105,24 @@ pub fn exactly(name: &str) -> String {
 
 /// The active and failed units that match, and maybe others; `None` if systemd does not answer.
 pub async fn show(host: &Host<'_>, patterns: Vec<String>) -> Option<Vec<Unit>> {
-    if !host.system.has_systemd || patterns.is_empty() {
+    ask(host, Batch::Units, patterns).await
+}
+
+/// The services that run, have failed or are in between, and those of `also` that are active. Most
+/// active ones only ran once at boot, and describing a unit costs systemd a millisecond.
+pub async fn busy_services(host: &Host<'_>, also: Vec<String>) -> Option<Vec<Unit>> {
+    let all = vec!["*.service".to_owned()];
+    match also.iter().any(|name| has_wildcard(name)) {
+        true => show(host, all).await,
+        false => ask(host, Batch::BusyUnits, [all, also].concat()).await,
+    }
+}
+
+async fn ask(host: &Host<'_>, batch: Batch, words: Vec<String>) -> Option<Vec<Unit>> {
+    if !host.system.has_systemd || words.is_empty() {
         return Some(Vec::new());
     }
-    let answers = host
-        .remote
-        .batch(&host.fs.view, Batch::Units, patterns)
-        .await;
+    let answers = host.remote.batch(&host.fs.view, batch, words).await;
     let mut units = parse(answers.get(WHOLE)?);
     let at = units.iter().position(|unit| unit.name() == "init.scope")?;
     // After `systemctl enable` without a reload, systemd says that every unit needs one.

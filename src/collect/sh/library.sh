@@ -3,7 +3,7 @@
 # coreutils or BusyBox. The first argument of a batch function is a random marker.
 
 export LC_ALL=C TZ=UTC0 QUOTING_STYLE=literal SYSTEMD_PAGER='' SYSTEMD_COLORS=0
-unset POSIXLY_CORRECT cg_way
+unset POSIXLY_CORRECT cg_way cg_states
 
 # Runs a command for at most 20 seconds.
 cg_limit() {
@@ -62,8 +62,38 @@ cg_units() {
   cg_m=$cg_m,ExecMainStartTimestampMonotonic,InactiveEnterTimestamp,PAMName
   cg_m=$cg_m,ActiveEnterTimestamp
   shift
-  systemctl show -p "$cg_m" -- "$@" init.scope
+  systemctl show -p "$cg_m" ${cg_states:+"--state=$cg_states"} -- "$@" init.scope
 }
+
+# A plain name escapes the filter, but would make systemd load a unit that it has not. The link is
+# there while the unit is active; before systemd 236 there are none, and then there is no filter.
+cg_busy_units() {
+  cg_a=$2
+  shift 2
+  if [ -d /run/systemd/units ]; then
+    cg_states=running,failed,activating,deactivating,reloading,refreshing,mounting
+  fi
+  for cg_p; do
+    shift
+    if [ -L "/run/systemd/units/invocation:$cg_p" ]; then set -- "$@" "$cg_p"; fi
+  done
+  cg_units - "$cg_a" "$@"
+  cg_states=
+}
+
+# cg_grep RUNNER FILE OPTION...: searches that file of every process. The status is xargs' own.
+cg_grep() {
+  cg_a=$1 cg_b=$2
+  shift 2
+  if cg_are_few /proc/[0-9]*; then
+    "$cg_a" grep -H "$@" /proc/[0-9]*/"$cg_b"
+    case $? in 0) ;; 1 | 2) return 123 ;; *) return 125 ;; esac
+  else
+    printf '%s\0' /proc/[0-9]*/"$cg_b" | "$cg_a" xargs -0 grep -H "$@"
+  fi
+}
+
+cg_are_few() { [ $# -le 4000 ]; }
 
 # The last entries of this boot that fit the matches, as JSON lines.
 cg_journal() {
