@@ -1,5 +1,7 @@
 //! Runs a probe's commands on the host, such that no local user gains anything by it.
 
+use std::collections::BTreeSet;
+
 use super::Host;
 use super::bytes::{quote, quote_all};
 use super::fs::file_name;
@@ -10,6 +12,7 @@ use crate::probe::Probe;
 use crate::probe::template::{Vars, fill, names};
 
 const SANDBOX: &str = include_str!("sh/sandbox.sh");
+const MAX_LOGS_BYTES: usize = 100_000;
 /// Printed just before the command starts, to tell its failure from a failure to start it.
 const STARTED: &str = "confgap-command-started\n";
 
@@ -122,7 +125,8 @@ async fn start(service: &Service<'_>, command: &str, sandboxed: bool) -> Result<
         wrappers += &format!("nsenter -t {} -m ", process.pid);
     }
     if sandboxed {
-        wrappers += &format!("unshare -m sh -c {} - ", quote(SANDBOX));
+        let logs = quote(&open_logs(service).await);
+        wrappers += &format!("unshare -m sh -c {} - {logs} ", quote(SANDBOX));
     }
     if !wrappers.is_empty() {
         // The script goes by standard input, since every user can read a command line.
@@ -133,6 +137,24 @@ async fn start(service: &Service<'_>, command: &str, sandboxed: bool) -> Result<
         );
     }
     finish(service, script, sandboxed).await
+}
+
+/// The files that the process has open for writing only, as far as fstab and a command line take
+/// their paths.
+async fn open_logs(service: &Service<'_>) -> String {
+    let folder = format!("/proc/{}/fd", service.process.pid);
+    let open = service.host.fs.list(&folder).await.unwrap_or_default();
+    let is_plain = |c: char| c.is_ascii_graphic() && !"\\#".contains(c);
+    let written = open.values().filter(|link| link.mode & 0o600 == 0o200);
+    let paths = written.map(|link| link.target.as_str());
+    let paths = paths.filter(|path| path.starts_with('/') && path.chars().all(is_plain));
+    let mut logs = String::new();
+    for path in paths.collect::<BTreeSet<_>>() {
+        if logs.len() + path.len() < MAX_LOGS_BYTES {
+            logs += &format!("{path} ");
+        }
+    }
+    logs
 }
 
 async fn finish(service: &Service<'_>, script: String, sandboxed: bool) -> Result<Output, String> {

@@ -111,12 +111,16 @@ async fn execute(service: &Service<'_>, rule: &DumpSpec) -> Result<Output, Strin
     }
     let outcome = command::run_sandboxed(service, &argv)
         .await
-        .and_then(
-            |output| match !output.ok() && output.text.contains("Read-only file system") {
-                true => Err("it tried to write where no throwaway overlay could be made".into()),
-                false => Ok(output),
-            },
-        );
+        .and_then(|output| {
+            let met = |error: &str| !output.ok() && output.text.contains(error);
+            if met("Read-only file system") {
+                Err("it tried to write where no throwaway overlay could be made".into())
+            } else if met("No space left on device") {
+                Err("it opened more for writing than the throwaway overlay holds".into())
+            } else {
+                Ok(output)
+            }
+        });
     match outcome {
         Err(_) if allowed => command::run(service, &argv).await,
         Err(reason) => Err(format!("{reason} (--run-validators runs it anyway)")),

@@ -1,9 +1,12 @@
 # shellcheck shell=sh
 # Runs under `unshare -m`. Copies the host's mounts into a new root in which every write lands
-# in memory and vanishes with the namespace, then runs the arguments there.
+# in memory and vanishes with the namespace. LOGS COMMAND...: runs the command there, with an
+# empty file in the place of each of the logs, whose paths are separated by spaces.
 # Any failure before the command starts ends the script without a run.
 
 set -e
+logs=$1
+shift
 mount -n --make-rprivate /
 stage=/sys/fs
 [ -d $stage ] || stage=/mnt
@@ -44,8 +47,9 @@ at_once() {
     folders="$folders $stage/u$n $stage/w$n"
     printf 'confgap %s overlay lowerdir=%s,upperdir=%s,workdir=%s 0 0\n' \
       "$root$point" "$point" $stage/u$n $stage/w$n
+    # Before the other overlays, since the real /dev would hide that of /dev/shm.
+    [ "$point" != / ] || printf '%s %s none rbind 0 0\n' /proc $root/proc /dev $root/dev
   done > $stage/fstab || return
-  printf '%s %s none rbind 0 0\n' /proc $root/proc /dev $root/dev >> $stage/fstab || return
   # shellcheck disable=SC2086 # split on purpose
   mkdir $folders && mount -n -a -T $stage/fstab && [ -e $root/proc/self ] && [ -c $root/dev/null ]
 }
@@ -68,4 +72,11 @@ n=0
 points=$(printf '%s\n' $seen | sort)
 at_once || one_by_one
 mount -n -o remount,bind,ro $root/dev
+
+# An overlay copies a whole file that is opened for writing.
+: > $stage/empty
+for log in $logs; do
+  [ ! -s "$root$log" ] || printf '%s %s none bind 0 0\n' $stage/empty "$root$log"
+done > $stage/logs
+if [ -s $stage/logs ] && chmod 666 $stage/empty; then mount -n -a -T $stage/logs || :; fi
 exec chroot $root "$@"
