@@ -127,15 +127,17 @@ class Bench:
             self.scan(STALE_EVERY, simulator.port, "--no-history")
             before = simulator.counts()
             wall, usage = self.scan(hosts, simulator.port, "--history", f"{hosts}.db")
-            answered, recorded, cpu = (b - a for a, b in zip(before, simulator.counts(), strict=True))
+            answered, recorded, cpu = (
+                b - a for a, b in zip(before, simulator.counts(), strict=True)
+            )
         if recorded > answered / 100:
-            raise LabError(f"{recorded} requests differ from host to host: see benches/simulator/tape.rs")
+            raise LabError(
+                f"{recorded} requests differ from host to host: see benches/simulator/tape.rs"
+            )
         own = usage.ru_utime + usage.ru_stime
-        print(
-            f"| {hosts:,} | {label} | {wall:.1f} s | {usage.ru_maxrss * 1.024 / 1000:.0f} MB "
-            f"| {1000 * own / hosts:.2f} ms | {1000 * cpu / hosts:.2f} ms | {answered / hosts:.0f} |",
-            flush=True,
-        )
+        cells = [f"{hosts:,}", label, f"{wall:.1f} s", f"{usage.ru_maxrss * 1024 / 1e6:.0f} MB"]
+        cells += [f"{1000 * seconds / hosts:.2f} ms" for seconds in (own, cpu)]
+        print("|", " | ".join(cells), f"| {answered / hosts:.0f} |", flush=True)
 
 
 def verify(report: Path, hosts: int) -> int:
@@ -145,7 +147,11 @@ def verify(report: Path, hosts: int) -> int:
         truth = "in-sync" if n % STALE_EVERY else "stale"
         verdicts = {(s["probe"], s["verdict"]) for s in host["services"]}
         wrong = {v for v in verdicts if v[1] in ("stale", "unknown")} - {("nginx", truth)}
-        if host["status"] != truth or wrong or not {("nginx", truth), ("sshd", "in-sync")} <= verdicts:
+        if (
+            host["status"] != truth
+            or wrong
+            or not {("nginx", truth), ("sshd", "in-sync")} <= verdicts
+        ):
             print(f"expected {truth}: {json.dumps(host)[:6000]}", file=sys.stderr, flush=True)
             return 1
     return int(len({host["system"]["machine"] for host in scanned}) != hosts)

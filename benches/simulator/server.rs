@@ -14,6 +14,7 @@ use std::time::Duration;
 use russh::keys::{Algorithm, PrivateKey, PublicKey};
 use russh::server::{Auth, ChannelOpenHandle, Config, Handler, Msg, Session, VerifiedPublicKey};
 use russh::{Channel, ChannelId, MethodKind, Preferred, cipher, compression, kex, mac};
+use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use tape::{Player, Tape};
@@ -101,6 +102,7 @@ impl Fleet {
         };
         let number = address.to_bits().wrapping_sub(0x7f01_0000);
         let tape = self.turns[number as usize % self.turns.len()].clone();
+        let port = stream.local_addr()?.port();
         stream.set_nodelay(true)?;
         // TCP's own handshake.
         tokio::time::sleep(self.delay).await;
@@ -108,6 +110,8 @@ impl Fleet {
         let host = Host {
             player: Player::new(tape, number),
             fleet: self.clone(),
+            port,
+            shell: None,
         };
         russh::server::run_stream(self.config.clone(), stream, host)
             .await?
@@ -118,6 +122,8 @@ impl Fleet {
 struct Host {
     fleet: Arc<Fleet>,
     player: Player,
+    port: u16,
+    shell: Option<ChannelId>,
 }
 
 fn reported(error: io::Error) -> russh::Error {
@@ -151,6 +157,28 @@ impl Handler for Host {
         Ok(())
     }
 
+    /// Any host is a jump host for the others, and for nothing else.
+    async fn channel_open_direct_tcpip(
+        &mut self,
+        channel: Channel<Msg>,
+        address: &str,
+        port: u32,
+        _: &str,
+        _: u32,
+        reply: ChannelOpenHandle,
+        _: &mut Session,
+    ) -> Result<(), Self::Error> {
+        let address = address.parse().ok().filter(Ipv4Addr::is_loopback);
+        if let Some(address) = address.filter(|_| port == u32::from(self.port)) {
+            let mut onward = TcpStream::connect((address, self.port)).await?;
+            onward.set_nodelay(true)?;
+            reply.accept().await;
+            let mut channel = channel.into_stream();
+            tokio::spawn(async move { copy_bidirectional(&mut channel, &mut onward).await });
+        }
+        Ok(())
+    }
+
     async fn exec_request(
         &mut self,
         channel: ChannelId,
@@ -159,6 +187,7 @@ impl Handler for Host {
     ) -> Result<(), Self::Error> {
         let command = String::from_utf8_lossy(command);
         let greeting = self.player.start(&command).await.map_err(reported)?;
+        self.shell = Some(channel);
         session.channel_success(channel)?;
         session.data(channel, greeting)
     }
@@ -169,6 +198,9 @@ impl Handler for Host {
         data: &[u8],
         session: &mut Session,
     ) -> Result<(), Self::Error> {
+        if self.shell != Some(channel) {
+            return Ok(());
+        }
         match self.player.hear(data).await.map_err(reported)? {
             Some(answer) => session.data(channel, answer),
             None => Ok(()),

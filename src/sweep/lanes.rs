@@ -90,6 +90,8 @@ fn spawn(queue: Queue) -> std::io::Result<JoinHandle<()>> {
     let (ready, started) = std::sync::mpsc::channel();
     let serve = move || {
         let mut builder = tokio::runtime::Builder::new_current_thread();
+        // Each host takes a thread, and name lookups must not queue behind them.
+        builder.max_blocking_threads(1 << 16);
         match builder.enable_all().build() {
             Ok(runtime) => {
                 let _ = ready.send(Ok(()));

@@ -72,6 +72,7 @@ impl Fleet {
             work.display()
         );
         fs::write(work.join("probes/toy.yml"), probe).unwrap();
+        fs::write(work.join("ssh_config"), "IdentityAgent none\n").unwrap();
         fs::write(work.join("old.conf"), "a\n").unwrap();
         sleep(Duration::from_millis(100));
         let service = start(Command::new("sleep").arg(seconds));
@@ -113,7 +114,7 @@ impl Fleet {
     pub fn over_ssh(&mut self, host: &str, address: &str, port: u16, options: &str) {
         *self.hosts.get_mut(host).unwrap() += &format!(
             " ansible_connection=ssh ansible_host={address} ansible_port={port} \
-             ansible_ssh_args='-F none -o IdentityAgent=none {options}'"
+             ansible_ssh_args='-F ssh_config {options}'"
         );
         self.write_inventory();
     }
@@ -146,11 +147,19 @@ impl Fleet {
         };
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         std::thread::spawn(move || runtime.enable_all().build().unwrap().block_on(serve));
-        let (port, options) = (told.recv().unwrap(), "-i key -o UserKnownHostsFile=known");
+        let port = told.recv().unwrap();
+        self.configure_ssh(&format!(
+            "Port {port}\nIdentityFile key\nUserKnownHostsFile known"
+        ));
         for n in 0..hosts {
-            self.over_ssh(&name(n), &format!("127.1.0.{n}"), port, options);
+            self.over_ssh(&name(n), &format!("127.1.0.{n}"), port, "");
         }
         fleet
+    }
+
+    pub fn configure_ssh(&self, lines: &str) {
+        let before = fs::read_to_string(self.path("ssh_config")).unwrap();
+        fs::write(self.path("ssh_config"), format!("{before}{lines}\n")).unwrap();
     }
 
     pub fn confgap(&self, line: &str) -> Command {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, prlimit};
 
 use super::fleet::{Fleet, json, start, with_status};
+use crate::settings::run;
 
 /// The same command under a hard limit on open files, with `taken` of them open already.
 fn limited(command: &Command, files: u32, taken: u32) -> Command {
@@ -32,6 +33,25 @@ fn few_open_files_make_a_sweep_narrow_and_fail_no_host() {
         assert_eq!((code, counts), (2, [3, 27]), "{scan}");
     }
     assert_eq!(fleet.path("facts").read_dir().unwrap().count(), 30);
+}
+
+#[test]
+fn jump_hosts_and_proxy_commands_do_not_use_up_the_open_files() {
+    let mut fleet = Fleet::new(14, |_| false);
+    fleet.simulate(14, Duration::ZERO);
+    // Each host has a jump host of its own, and each of those takes a process.
+    let relay = "/bin/bash -c 'exec 3<>/dev/tcp/%h/%p; /bin/cat <&3 & exec /bin/cat >&3'";
+    fleet.configure_ssh(&format!("Host 127.1.1.*\nProxyCommand {relay}"));
+    for n in 0..14 {
+        fleet.configure_ssh(&format!("Host 127.1.0.{n}\nProxyJump 127.1.1.{n}"));
+    }
+    let mut scan = limited(&fleet.scan("--no-history -vv --format json"), 48, 0);
+    let (code, out, err) = run(&mut scan);
+    assert_eq!(code, 0, "{out}");
+    assert!(
+        err.contains("127.1.1.13") && !err.contains("out of open files"),
+        "{err}"
+    );
 }
 
 #[test]
