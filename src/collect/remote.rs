@@ -136,6 +136,11 @@ pub async fn serve(
         let mut outputs = outputs.into_iter();
         for ((call, (key, (words, replies))), output) in calls.iter().zip(batches).zip(&mut outputs)
         {
+            if was_cut_off(&key, output.status) {
+                let cause = format!("a command was cut off, with status {}", output.status);
+                return Failure::new(Stage::Collect, cause)
+                    .hint("see whether the host is out of memory or processes");
+            }
             let answers = Arc::new(key.1.answers(call, &key.0, &words, &output.text));
             (replies.into_iter()).for_each(|reply| drop(reply.send(answers.clone())));
         }
@@ -145,6 +150,16 @@ pub async fn serve(
     }
     let cause = format!("the host was not read in {MAX_ROUNDS} rounds");
     Failure::new(Stage::Collect, cause)
+}
+
+/// Whether the answer lacks files that are there, which would pass for processes that have ended
+/// or for files without a private key. 124 is how `xargs` reports a signal.
+fn was_cut_off((view, batch): &(View, Batch), status: i32) -> bool {
+    let never_ran = status == 126 && *view == View::default();
+    match batch {
+        Batch::Stat | Batch::Read | Batch::Private => status == 124 || status > 128 || never_ran,
+        _ => false,
+    }
 }
 
 fn library() -> String {

@@ -8,6 +8,7 @@ use super::service::Service;
 use super::system::Task;
 use super::{logs, process};
 use crate::model::{Event, EventKind, ServiceFacts, Time};
+use crate::probe::schema::OldestChild;
 
 /// The last time that anything the service reads may have changed.
 pub fn last_touch(facts: &ServiceFacts) -> Time {
@@ -93,15 +94,10 @@ pub async fn worker<'a>(service: &Service<'a>) -> Option<&'a Task> {
     let system = &service.host.system;
     let children: Vec<_> = system.children(service.process.pid).collect();
     let titles = join_all(children.iter().map(|c| process::title(service.host, c.pid))).await;
-    let counts = |title: &String| {
-        !title.is_empty()
-            && rule.title.as_ref().is_none_or(|p| p.is_match(title))
-            && !rule.except.as_ref().is_some_and(|p| p.is_match(title))
-    };
     let current = children
         .iter()
         .zip(&titles)
-        .filter(|(_, t)| t.as_ref().is_some_and(counts));
+        .filter(|(_, t)| is_current(rule, t));
     let current = current.map(|(child, _)| *child);
     match rules.newest_child {
         Some(_) => current.max_by_key(|child| child.ticks),
@@ -109,17 +105,40 @@ pub async fn worker<'a>(service: &Service<'a>) -> Option<&'a Task> {
     }
 }
 
-/// A child that would have shown the last load, and has ended or begun to drain since the
-/// processes were listed. Its successor is not on that list.
+fn is_current(rule: &OldestChild, title: &Option<String>) -> bool {
+    title.as_ref().is_some_and(|title| {
+        !title.is_empty()
+            && rule.title.as_ref().is_none_or(|p| p.is_match(title))
+            && !rule.except.as_ref().is_some_and(|p| p.is_match(title))
+    })
+}
+
+/// A child which shows that the worker of the last load is not among the listed processes: one
+/// that has ended or begun to drain since they were listed, or its successor.
 async fn replaced_worker(service: &Service<'_>) -> Option<u32> {
-    let rules = &service.probe.loaded;
+    let (host, rules, pid) = (service.host, &service.probe.loaded, service.process.pid);
     let rule = (rules.newest_child.as_ref()).or(rules.oldest_child.as_ref())?;
-    let children = service.host.system.children(service.process.pid);
-    let newest = children.max_by_key(|child| child.ticks)?;
-    let (title, worker) = join!(process::title(service.host, newest.pid), worker(service));
-    let title = title.unwrap_or_default();
-    let has_left = title.is_empty() || rule.except.as_ref().is_some_and(|p| p.is_match(&title));
-    (has_left && (worker.is_none() || rules.newest_child.is_some())).then_some(newest.pid)
+    if rules.newest_child.is_none() && worker(service).await.is_some() {
+        return None;
+    }
+    let newest = host.system.children(pid).max_by_key(|child| child.ticks);
+    let path = format!("/proc/{pid}/task/{pid}/children");
+    let (title, children) = join!(
+        async { process::title(host, newest?.pid).await },
+        host.fs.read(&path)
+    );
+    let Some(children) = children else {
+        // This kernel does not list them.
+        let title = title.unwrap_or_default();
+        let left = title.is_empty() || rule.except.as_ref().is_some_and(|p| p.is_match(&title));
+        return newest.filter(|_| left).map(|child| child.pid);
+    };
+    let children = children.split(' ').filter_map(|pid| pid.parse().ok());
+    let unlisted: Vec<u32> =
+        (children.filter(|pid| !host.system.tasks.contains_key(pid))).collect();
+    let titles = join_all(unlisted.iter().map(|&pid| process::title(host, pid))).await;
+    let mut unlisted = unlisted.into_iter().zip(titles);
+    unlisted.find_map(|(pid, title)| is_current(rule, &title).then_some(pid))
 }
 
 async fn child(service: &Service<'_>) -> Option<Event> {
