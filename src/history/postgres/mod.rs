@@ -52,7 +52,8 @@ struct State {
     idle: Vec<Session>,
     /// Why the server cannot be used, and until when calls wait for it all the same.
     outage: Option<(Trouble, Instant)>,
-    outages: u32,
+    /// When the last outage ended.
+    back_at: Option<Instant>,
 }
 
 impl Server {
@@ -72,7 +73,7 @@ impl Server {
             Ok(Some(session)) => server.state().idle.push(session),
             Ok(None) => return Ok(None),
             Err(fault) => match Trouble::of(&fault).filter(|trouble| trouble.may_pass()) {
-                Some(trouble) if purpose == Purpose::Scan => server.lose(trouble, Instant::now()),
+                Some(trouble) if purpose == Purpose::Scan => server.lose(trouble, None),
                 _ => return Err(explain(fault, server.shown())),
             },
         }
@@ -103,7 +104,7 @@ impl Server {
             });
             let trouble = done.as_ref().err().and_then(Trouble::of);
             if let Some(trouble) = trouble.filter(|trouble| trouble.may_pass()) {
-                server.lose(trouble, began + GRACE);
+                server.lose(trouble, Some(began));
             }
             done
         };
@@ -140,18 +141,18 @@ impl Server {
         }
     }
 
-    /// Begins an outage, unless there is one.
-    fn lose(self: &Arc<Self>, trouble: &Trouble, wait_until: Instant) {
+    /// Begins an outage, unless the call that failed, which `began` then, met one that is known.
+    fn lose(self: &Arc<Self>, trouble: &Trouble, began: Option<Instant>) {
         let mut state = self.state();
-        if state.outage.is_some() {
+        if state.outage.is_some() || began < state.back_at {
             return;
         }
         let place = printable(&self.shown().to_string_lossy());
         let cause = printable(&trouble.to_string());
         tracing::warn!("the history {place} is out of reach: {cause}");
         // A server that keeps failing must not get to hold the sweep up each time.
-        let (pause, wait_until) = match (state.outages, trouble.kind) {
-            (0, _) => (RETRY, wait_until),
+        let (pause, wait_until) = match (state.back_at, trouble.kind) {
+            (None, _) => (RETRY, began.map_or_else(Instant::now, |at| at + GRACE)),
             (_, Kind::Slow) => (self.address.answer_timeout * 5, Instant::now()),
             _ => (RETRY, Instant::now()),
         };
@@ -164,7 +165,6 @@ impl Server {
         // Without the thread nothing would end the outage, so each call tries for itself.
         if std::thread::Builder::new().spawn(seek).is_ok() {
             state.outage = Some((trouble.clone(), wait_until));
-            state.outages += 1;
         }
     }
 
@@ -185,6 +185,7 @@ fn seek(server: &Weak<Server>, address: &Arc<Address>) {
         {
             let mut state = server.state();
             (state.idle, state.outage) = (vec![session], None);
+            state.back_at = Some(Instant::now());
             tracing::warn!("the history can be reached again");
             return;
         }
