@@ -53,6 +53,8 @@ pub fn start(command: &mut Command) -> Running {
 
 pub struct Fleet {
     home: TempDir,
+    /// That of its history, if that is not in `home`.
+    url: Option<String>,
     _service: Running,
     /// Each host's variables, as on a line of the inventory.
     hosts: BTreeMap<String, String>,
@@ -85,6 +87,7 @@ impl Fleet {
         let fleet = Self {
             hosts: (0..hosts).map(|n| (name(n), vars(n))).collect(),
             home,
+            url: crate::history::postgres::place_if_asked(),
             _service: service,
         };
         fleet.write_inventory();
@@ -164,6 +167,10 @@ impl Fleet {
 
     pub fn confgap(&self, line: &str) -> Command {
         let mut command = confgap(self.home.path());
+        if let Some(url) = &self.url {
+            command.env("CONFGAP_HISTORY", url);
+            command.env("CONFGAP_HISTORY_KEY", crate::history::postgres::KEY);
+        }
         command.args(line.split_whitespace());
         command
     }
