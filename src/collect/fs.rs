@@ -183,7 +183,7 @@ impl<'a> Fs<'a> {
     pub async fn prefetch(&self, paths: &[String]) {
         let mut wanted = IndexSet::new();
         for path in paths {
-            let parts: Vec<String> = path.rsplit('/').map(str::to_owned).collect();
+            let parts: Vec<&str> = parts_backwards(path).collect();
             wanted.extend(ahead("/".into(), &parts));
         }
         wanted.retain(|path| !self.cache().lookups.contains_key(path));
@@ -320,21 +320,19 @@ impl<'a> Fs<'a> {
 impl Cache {
     /// Follows `path` as far as the cache goes, or names the paths to fetch next.
     fn walk(&self, path: &str) -> Result<Resolved, Vec<String>> {
-        let split = |path: &str| -> Vec<String> { path.rsplit('/').map(str::to_owned).collect() };
-        let mut rest = split(path);
-        let mut real = "/".to_owned();
-        let mut way: Vec<(String, Stat)> = Vec::new();
+        let mut rest: Vec<&str> = parts_backwards(path).collect();
+        let mut real = String::with_capacity(path.len() + 8) + "/";
+        let mut way: Vec<(&str, &Stat)> = Vec::new();
         let mut links = 0;
         let end = loop {
-            let lookup = match (self.lookups.get(&real), self.listings.get(parent(&real))) {
-                _ if real != "/" && self.unenterable.contains(parent(&real)) => &Lookup::Hidden,
-                (Some(lookup), _) => lookup,
-                // A listing leaves out names such as Kubernetes' `..data`.
-                (None, Some(Some(_))) if !file_name(&real).starts_with("..") => &Lookup::Missing,
-                (None, _) => return Err(ahead(real, &rest)),
-            };
-            let Lookup::Found(stat) = lookup else {
-                break lookup.clone();
+            if real != "/" && self.unenterable.contains(parent(&real)) {
+                break Lookup::Hidden;
+            }
+            let (here, stat) = match self.lookups.get_key_value(&real) {
+                Some((here, Lookup::Found(stat))) => (here.as_str(), stat),
+                Some((_, other)) => break other.clone(),
+                None if self.would_be_listed(&real) => break Lookup::Missing,
+                None => return Err(ahead(real, &rest)),
             };
             if stat.is_link() {
                 links += 1;
@@ -342,42 +340,63 @@ impl Cache {
                     break Lookup::Hidden;
                 }
                 budget::spend(stat.target.len().saturating_sub(USUAL_PATH_BYTES));
-                way.push((real.clone(), stat.clone()));
-                rest.extend(split(&stat.target));
-                real = match stat.target.starts_with('/') {
-                    true => "/".to_owned(),
-                    false => parent(&real).to_owned(),
-                };
+                way.push((here, stat));
+                rest.extend(parts_backwards(&stat.target));
+                real.truncate(match stat.target.starts_with('/') {
+                    true => 1,
+                    false => parent(here).len(),
+                });
                 continue;
             }
-            rest.retain(|part| !part.is_empty() && part != ".");
             let Some(part) = rest.pop() else {
-                break lookup.clone();
+                break Lookup::Found(stat.clone());
             };
             if !stat.is_folder() {
-                real = join(&real, &part);
+                descend(&mut real, part);
                 break Lookup::Missing;
             }
-            if !way.iter().any(|(passed, _)| *passed == real) {
-                way.push((real.clone(), stat.clone()));
+            if !way.iter().any(|(passed, _)| *passed == here) {
+                way.push((here, stat));
             }
-            real = match part.as_str() {
-                ".." => parent(&real).to_owned(),
-                _ => join(&real, &part),
-            };
+            match part {
+                ".." => real.truncate(parent(here).len()),
+                _ => descend(&mut real, part),
+            }
         };
+        let own = |(path, stat): (&str, &Stat)| (path.to_owned(), stat.clone());
+        let way = way.into_iter().map(own).collect();
         Ok(Resolved { real, end, way })
     }
+
+    /// A listing leaves out names such as Kubernetes' `..data`.
+    fn would_be_listed(&self, real: &str) -> bool {
+        matches!(self.listings.get(parent(real)), Some(Some(_)))
+            && !file_name(real).starts_with("..")
+    }
+}
+
+fn parts_backwards(path: &str) -> impl Iterator<Item = &str> {
+    path.rsplit('/').filter(|part| !matches!(*part, "" | "."))
+}
+
+fn descend(real: &mut String, part: &str) {
+    budget::spend((real.len() + part.len()).saturating_sub(USUAL_PATH_BYTES));
+    if real != "/" {
+        real.push('/');
+    }
+    real.push_str(part);
 }
 
 /// `real` and the paths below it that are likely to be needed. One that turns out to lie behind a
 /// link is never used.
-fn ahead(mut real: String, rest: &[String]) -> Vec<String> {
+fn ahead(mut real: String, rest: &[&str]) -> Vec<String> {
     let mut wanted = vec![real.clone()];
-    let parts = rest.iter().rev().filter(|p| !p.is_empty() && *p != ".");
-    for part in parts.take_while(|part| *part != "..") {
-        real = join(&real, part);
+    for part in rest.iter().rev().take_while(|part| **part != "..") {
+        descend(&mut real, part);
         wanted.push(real.clone());
     }
     wanted
 }
+
+#[cfg(test)]
+mod tests;

@@ -213,9 +213,11 @@ async fn drop_ins(reader: &Reader<'_>, unit: &Unit, gathered: &mut Gathered) -> 
     let general = UNIT_FOLDERS
         .iter()
         .map(|folder| format!("{folder}/service.d"));
-    let patterns = specific
-        .chain(general)
-        .map(|f| format!("{}/*.conf", glob::Pattern::escape(&f)));
+    // Few of these folders exist, and following a path is cheaper than a pattern.
+    let folders: Vec<String> = specific.chain(general).collect();
+    let found = join_all(folders.iter().map(|folder| reader.fs.resolve(folder))).await;
+    let present = (folders.iter().zip(found)).filter(|(_, found)| found.end != Lookup::Missing);
+    let patterns = present.map(|(f, _)| format!("{}/*.conf", glob::Pattern::escape(f)));
     let patterns: Vec<String> = patterns.collect();
     let mut by_name = BTreeMap::new();
     for (paths, picked) in join_all(patterns.iter().map(|p| reader.fs.glob(p))).await {
