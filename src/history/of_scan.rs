@@ -7,7 +7,7 @@ use super::coverage::Outcome;
 use super::record::{Builder, Details, Owner, Query, require_service};
 use crate::error::Result;
 use crate::model::{
-    Blindness, HostRecord, HostReport, Period, Record, RecordSource, Scan, Status, Unobserved,
+    Blindness, HostRecord, HostReport, Kind, Period, Record, RecordSource, Scan, Status, Unobserved,
 };
 
 /// Every window of the scan, however short. The period is the scan's own, so windows begin before it.
@@ -83,7 +83,10 @@ fn add_windows(builder: &mut Builder, report: &HostReport) {
             unit: finding.unit.as_deref(),
         };
         for window in &finding.closed_windows {
-            let Ok(_) = builder.add(&owner, window.clone(), || Ok::<_, Infallible>(None));
+            let Ok(record) = builder.add(&owner, window.clone(), || Ok::<_, Infallible>(None));
+            if let Some(record) = record.filter(|_| finding.kind == Kind::Baseline) {
+                record.kind = Kind::Baseline;
+            }
         }
         if let Some(window) = &finding.window {
             let seen = || Ok::<_, Infallible>(Some((report.scanned_at, Details::of(finding))));
@@ -117,6 +120,9 @@ fn host_of(report: &HostReport, ran: Period, probes: &[Arc<str>]) -> HostRecord 
             Vec::new()
         },
         failed: outcome.failed.into_iter().map(|(_, label)| label).collect(),
+        waived_failures: (report.services.iter().filter(|finding| finding.failed))
+            .filter_map(|finding| Some((finding.label(), finding.waiver.clone()?)))
+            .collect(),
         windows: 0,
         short_windows: 0,
         unobserved: unobserved.collect(),

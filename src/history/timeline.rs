@@ -78,6 +78,7 @@ impl Timeline {
                 Some(_) => Vec::new(),
                 None => failed(&past),
             },
+            waived_failures: Default::default(),
             windows: 0,
             short_windows: 0,
             unobserved: match status {

@@ -2,6 +2,7 @@
 //!
 //! A record may hold 100,000 windows, so what they have in common is shared.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::TimeDelta;
@@ -94,7 +95,7 @@ pub struct WindowRecord {
     /// The last scan that saw it open, on the host's clock. It is null if none did: then only
     /// the bounds and paths are known, and nothing says whether it bore on security.
     pub last_seen: Option<Time>,
-    /// Who closed it with `confgap fix`, as `user@machine`.
+    /// Who closed it with `confgap fix` or `confgap baseline`, as `user@machine`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fixed_by: Option<Arc<str>>,
     pub at_least_ms: i64,
@@ -201,6 +202,9 @@ pub struct HostRecord {
     pub probes: Vec<Arc<str>>,
     /// The services whose units had failed when it was last scanned.
     pub failed: Vec<String>,
+    /// By service, the waiver that keeps one of `failed` from failing the run.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub waived_failures: BTreeMap<String, Waiver>,
     /// How many of its windows are listed, and how many only counted.
     pub windows: u64,
     pub short_windows: u64,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Case, Policy, Standing};
 use crate::cli::Exit;
-use crate::model::{HostRecord, Kind, Period, Record, Time, WindowRecord};
+use crate::model::{HostRecord, Kind, Period, Record, Time, Waiver, WindowRecord};
 
 impl Policy {
     /// Gives each open window the waiver that holds now. Without a waiver file, that is the one
@@ -24,6 +24,18 @@ impl Policy {
                 .gate
                 .young_window(&case, aged_to(record.period, window));
             (window.in_grace, window.waiver) = (young.is_some(), waiver);
+        }
+        for host in &mut record.hosts {
+            let mut waived = std::mem::take(&mut host.waived_failures);
+            waived.retain(|_, waiver| !self.has_file && self.now <= waiver.expires);
+            let covered = |service: &String| {
+                Some((
+                    service.clone(),
+                    self.waiver_of_failure(host, service)?.clone(),
+                ))
+            };
+            waived.extend(host.failed.iter().filter_map(covered));
+            host.waived_failures = waived;
         }
         if self.has_file {
             record.waivers = self.waivers();
@@ -50,7 +62,7 @@ impl Policy {
     /// The exit code of a record to which the policy has been applied.
     pub fn exit_of_record(&self, record: &Record) -> Exit {
         let has_failure = |host: &HostRecord| {
-            (host.failed.iter()).any(|service| !self.waives_failure(host, service))
+            (host.failed.iter()).any(|service| !host.waived_failures.contains_key(service))
         };
         if self.open_standings(record).any(|s| s == Standing::Counts)
             || record.hosts.iter().any(has_failure)
@@ -68,7 +80,7 @@ impl Policy {
     }
 
     /// A record names a failed service by its label, which starts with its probe.
-    fn waives_failure(&self, host: &HostRecord, service: &str) -> bool {
+    fn waiver_of_failure(&self, host: &HostRecord, service: &str) -> Option<&Waiver> {
         let probes = host.probes.iter().filter(|p| service.starts_with(&***p));
         let case = Case {
             probe: probes.max_by_key(|p| p.len()).map_or(service, |p| p),
@@ -80,7 +92,7 @@ impl Policy {
             window: None,
             paths: Vec::new(),
         };
-        self.waiver_for(&host.host, &host.groups, &case).is_some()
+        self.waiver_for(&host.host, &host.groups, &case)
     }
 }
 

@@ -97,7 +97,11 @@ impl<'a> Document<'a> {
     fn add_recorded(&self, host: &'a HostRecord, entries: &mut Vec<Entry<'a>>) {
         entries.extend(host.failed.iter().map(|service| Entry {
             service: Some(service.into()),
-            effect: Some(Effect::Fails),
+            effect: Some(match host.waived_failures.contains_key(service) {
+                true => Effect::Waived,
+                false => Effect::Fails,
+            }),
+            waiver: host.waived_failures.get(service),
             last_seen: host.observed.map(|period| period.to),
             ..self.entry(State::Failed, &host.host)
         }));

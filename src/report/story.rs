@@ -36,11 +36,11 @@ fn write(page: &mut Page, record: &Record) -> io::Result<()> {
             page.text(0, PLAIN, &format!("{} was observed {period}.", host.host))?;
         }
         for service in &host.failed {
-            page.text(
-                0,
-                RED,
-                &format!("{}: {service} had failed at the last scan.", host.host),
-            )?;
+            let text = format!("{}: {service} had failed at the last scan.", host.host);
+            match host.waived_failures.get(service).map(phrases::waiver) {
+                Some(waiver) => page.text(0, CYAN, &format!("{text} It is {waiver}"))?,
+                None => page.text(0, RED, &text)?,
+            }
         }
     }
     totals::selection(record)

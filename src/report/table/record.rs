@@ -179,17 +179,22 @@ fn row(name: &str, windows: &[&WindowRecord]) -> Row {
 }
 
 fn failed(page: &mut Page, record: &Record) -> io::Result<()> {
-    let mut alike: IndexMap<&str, Vec<&str>> = IndexMap::new();
+    let mut alike: IndexMap<_, Vec<&str>> = IndexMap::new();
     for host in &record.hosts {
         for service in &host.failed {
-            alike.entry(service).or_default().push(&host.host);
+            let waiver = host.waived_failures.get(service).map(phrases::waiver);
+            alike.entry((service, waiver)).or_default().push(&host.host);
         }
     }
     if !alike.is_empty() {
         page.heading("Failed when last scanned")?;
     }
-    for (service, hosts) in alike {
-        page.hanging(2, "- ", RED, &format!("{service} on {}", who(&hosts)))?;
+    for ((service, waiver), hosts) in alike {
+        let text = format!("{service} on {}", who(&hosts));
+        match waiver {
+            Some(waiver) => page.hanging(2, "- ", CYAN, &format!("{text}, {waiver}"))?,
+            None => page.hanging(2, "- ", RED, &text)?,
+        }
     }
     Ok(())
 }

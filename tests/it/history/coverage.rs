@@ -113,6 +113,32 @@ fn a_failed_unit_is_a_finding_until_its_probe_sees_it_run() {
 }
 
 #[test]
+fn a_waived_failure_is_listed_as_waived() {
+    let failed = Finding {
+        failed: true,
+        verdict: Verdict::NotRunning,
+        ..clean("nginx")
+    };
+    let hosts = ["web1", "db1"].map(|name| host(name, [failed.clone()]));
+    let home = Home::with([pass(0., hosts)]);
+    let waiver = "- {hosts: web, probe: nginx, reason: retiring, owner: ops, expires: 2999-01-01}";
+    std::fs::write(home.dir().join("w.yml"), waiver).unwrap();
+    let report = |more: &str| home.run(&format!("report --at {} --waivers w.yml {more}", at(0.)));
+    report("-l web").says(0, &["nginx on web1, waived by ops"]);
+    report("-l web --format junit").says(0, &["failures=\"0\""]);
+    let entries = report("--format jsonl").out;
+    let entries = entries
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap());
+    let effects = entries.filter(|entry: &Value| entry["state"] == "failed");
+    let effects =
+        effects.map(|entry| format!("{} {}", word(&entry["host"]), word(&entry["effect"])));
+    let mut effects = Vec::from_iter(effects);
+    effects.sort();
+    assert_eq!(effects, ["db1 fails", "web1 waived"]);
+}
+
+#[test]
 fn a_skipped_host_is_neither_clean_nor_missed() {
     let failure = Failure::new(Stage::Skipped, "Windows");
     let skipped = HostReport::failure("win1", &[], failure, t(0.));
