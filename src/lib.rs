@@ -5,6 +5,7 @@
 #![doc(hidden)]
 
 pub mod app;
+pub mod baseline;
 pub mod budget;
 pub mod cli;
 pub mod collect;

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::history::{Archive, Export, FleetSummary, Pruned, Pruning};
 use crate::model::Sweep;
 
-pub(super) fn block_on<T>(job: impl Future<Output = Result<T>>) -> Result<T> {
+pub fn block_on<T>(job: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().build();
     let runtime = runtime.map_err(|error| Error::new(format!("cannot start: {error}")))?;
     runtime.block_on(job)

@@ -1,5 +1,6 @@
 //! One file per job, each composed from the other modules.
 
+pub mod baseline;
 pub mod explain;
 pub mod fix;
 pub mod history;

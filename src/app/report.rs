@@ -73,7 +73,7 @@ pub fn record(source: &Source, query: &Query, host: Option<&str>, now: Time) -> 
 }
 
 /// A guess could give one fleet another's clean bill.
-async fn only_fleet(
+pub async fn only_fleet(
     archive: &Archive,
     known: &[String],
     host: Option<&str>,

@@ -13,7 +13,9 @@ use std::time::Duration;
 use futures::{FutureExt, Stream, StreamExt, future, stream};
 use tokio::sync::watch;
 
+use super::baseline::Baselining;
 use super::recording::{self, Outcome, Recorded};
+use crate::baseline::Sight;
 use crate::collect::Options;
 use crate::error::{Error, Result};
 use crate::history::History;
@@ -49,6 +51,7 @@ pub struct Scanner {
     /// The history, and the fleet's name in it.
     pub history: Option<(History, String)>,
     pub record: Option<PathBuf>,
+    pub baseline: Option<Arc<Baselining>>,
     /// Only this shard's hosts are scanned.
     pub shards: Option<Shards>,
     /// A shard then leaves its findings for the one that finishes last.
@@ -66,6 +69,19 @@ type Settled = (HostReport, Option<Error>);
 pub struct Finished<'a> {
     pub sweep: &'a Sweep,
     pub report: &'a HostReport,
+}
+
+/// `user@machine`.
+pub fn operator() -> String {
+    let user = ["SUDO_USER", "USER", "LOGNAME"]
+        .iter()
+        .find_map(|name| std::env::var(name).ok());
+    let user = user.unwrap_or_else(|| match rustix::process::getuid().as_raw() {
+        0 => "root".to_owned(),
+        uid => format!("uid {uid}"),
+    });
+    let machine = rustix::system::uname();
+    format!("{user}@{}", machine.nodename().to_string_lossy())
 }
 
 impl Scanner {
@@ -99,17 +115,23 @@ impl Scanner {
         let hosts: Vec<Named<'_>> = fleet.hosts.iter().map(|h| (&*h.name, &*h.groups)).collect();
         let own = self.own_hosts(&mut sweep, &hosts).await?;
         let shared = Arc::new((self.clone(), reach.clone(), self.sweeper(reach).key));
+        let watches = match &self.baseline {
+            Some(baseline) => Some(baseline.watches().await?),
+            None => None,
+        };
         let (stopping, stopped) = watch::channel(false);
         // A host keeps its place until it is stored, so at most `forks` hosts' facts exist at once.
         let visit = |at: usize| {
             let (shared, mut stopped) = (shared.clone(), stopped.clone());
             let host = fleet.hosts[at].clone();
+            let watch = watches.as_ref().and_then(|all| all.of(&host.name));
             let work = move || async move {
                 let (scanner, reach, key) = &*shared;
-                let sweeper = Sweeper {
+                let mut sweeper = Sweeper {
                     key: key.clone(),
                     ..scanner.sweeper(reach)
                 };
+                sweeper.options.watch = watch;
                 let facts = tokio::select! {
                     biased;
                     _ = stopped.wait_for(|&stopped| stopped) => return None,
@@ -160,9 +182,14 @@ impl Scanner {
             }
         }
         if !named {
-            let used = recorded.iter().flat_map(|host| match &host.outcome {
-                Outcome::Facts(facts) => &facts.probes[..],
-                Outcome::Failure(_) => &[],
+            let all = recorded.iter().filter_map(|host| match &host.outcome {
+                Outcome::Facts(facts) => Some(facts),
+                Outcome::Failure(_) => None,
+            });
+            let used = all.flat_map(|facts| {
+                let unasked = facts.state.as_ref().filter(|_| self.baseline.is_none());
+                let is_idle = move |name| unasked.is_some_and(|s| s.parts.contains_key(name));
+                facts.probes.iter().filter(move |name| !is_idle(*name))
             });
             self.catalog = self.catalog.narrow(&used.cloned().collect::<Vec<_>>())?;
         }
@@ -187,20 +214,10 @@ impl Scanner {
     }
 
     fn sweep(&self) -> Sweep {
-        let user = ["SUDO_USER", "USER", "LOGNAME"]
-            .iter()
-            .find_map(|name| std::env::var(name).ok());
-        let user = user.unwrap_or_else(|| match rustix::process::getuid().as_raw() {
-            0 => "root".to_owned(),
-            uid => format!("uid {uid}"),
-        });
         let mut sweep = Sweep {
             id: format!("{:016x}", rand::random::<u64>()),
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            operator: format!(
-                "{user}@{}",
-                rustix::system::uname().nodename().to_string_lossy()
-            ),
+            operator: operator(),
             started_at: Time::now(),
             shards: self.shards.clone(),
             probes: self
@@ -211,6 +228,9 @@ impl Scanner {
                 .collect(),
             ..Sweep::default()
         };
+        if self.baseline.is_some() {
+            sweep.probes.extend(Baselining::probes(&self.catalog));
+        }
         self.policy.describe(&mut sweep);
         sweep
     }
@@ -324,15 +344,24 @@ impl Scanner {
                     Err(error) => (HostMemory::default(), Some(error)),
                 };
                 let (host, groups) = (&read.host, &read.groups);
-                let mut judged =
-                    match judge_confined(host, groups, facts, &self.catalog, known).await {
-                        // Memory that was built without the stored one must not replace it.
-                        Ok((report, memory)) => (report, lost.is_none().then_some(memory)),
-                        Err(failure) => (
-                            HostReport::failure(host, groups, failure, read.recorded_at),
-                            None,
-                        ),
+                let compared = self.baseline.as_ref().map(|own| (own, facts.clone()));
+                let mut judged = judge_confined(host, groups, facts, &self.catalog, known).await;
+                if let (Some((baseline, facts)), Ok((report, memory))) = (compared, &mut judged) {
+                    let sight = Sight {
+                        host,
+                        facts: &facts,
+                        catalog: &self.catalog,
                     };
+                    baseline.settle(sight, report, memory).await;
+                }
+                let mut judged = match judged {
+                    // Memory that was built without the stored one must not replace it.
+                    Ok((report, memory)) => (report, lost.is_none().then_some(memory)),
+                    Err(failure) => (
+                        HostReport::failure(host, groups, failure, read.recorded_at),
+                        None,
+                    ),
+                };
                 if lost.is_some() {
                     crate::history::doubt(&mut judged.0);
                 }

@@ -1,5 +1,6 @@
 //! The command line: one file per command, each turning arguments into a call and an output.
 
+mod baseline;
 mod config;
 pub mod connection_args;
 mod exit;
@@ -44,6 +45,8 @@ pub struct Cli {
 enum Command {
     /// Ask each host what its services really loaded, and report what differs from the disk
     Scan(Box<scan::ScanCommand>),
+    /// Record the hosts after a good apply, so that `scan --baseline` finds what changes since
+    Baseline(baseline::BaselineCommand),
     /// List, show or check probes
     Probes(probes::Probes),
     /// Say which hosts ran stale config, when and for how long, from the history alone
@@ -74,6 +77,7 @@ impl Command {
     fn run(self) -> Result<Exit> {
         match self {
             Self::Scan(command) => command.run(),
+            Self::Baseline(command) => command.run(),
             Self::Probes(command) => command.run(),
             Self::Report(command) => command.run(),
             Self::Explain(command) => command.run(),

@@ -12,6 +12,7 @@ use super::output_args::OutputArgs;
 use super::policy_args::{ConfigArgs, PolicyArgs};
 use super::scan_args::{ScanArgs, runtime, scan_and_tell};
 use super::{Exit, print};
+use crate::app::baseline::Purpose;
 use crate::app::scan::Scanner;
 use crate::error::Result;
 use crate::model::{Host, Scan, Shard, Shards};
@@ -25,6 +26,10 @@ use feed::Feed;
 pub struct ScanCommand {
     #[command(flatten)]
     scan: ScanArgs,
+
+    /// Also report what was added, changed or removed since `confgap baseline save`
+    #[arg(long, help_heading = "Probes")]
+    baseline: bool,
 
     /// List the hosts that would be scanned, and connect to none
     #[arg(long, help_heading = "Inventory", conflicts_with = "replay")]
@@ -66,6 +71,7 @@ pub struct ScanCommand {
 impl ScanCommand {
     pub fn run(mut self) -> Result<Exit> {
         let settings = self.config.load()?;
+        self.scan.baseline = self.baseline.then_some(Purpose::Compare);
         self.output.check()?;
         let runtime = runtime()?;
         let exit = match self.replay.take() {

@@ -11,6 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::connection_args::ConnectionArgs;
 use super::history_args::HistoryArgs;
 use super::inventory_args::InventoryArgs;
+use crate::app::baseline::{Baselining, Purpose};
 use crate::app::scan::{Finished, Reach, Scanner};
 use crate::app::scan::{lanes::Lanes, limits::Room};
 use crate::budget::Budget;
@@ -81,6 +82,10 @@ pub struct ScanArgs {
 
     #[command(flatten)]
     pub history: HistoryArgs,
+
+    /// What the command does with baselines. Without a purpose, no state probe runs.
+    #[arg(skip)]
+    pub baseline: Option<Purpose>,
 }
 
 fn seconds_or_span(text: &str) -> Result<Duration, String> {
@@ -103,7 +108,18 @@ impl ScanArgs {
     }
 
     pub fn catalog(&self, settings: &Settings) -> Result<Catalog> {
-        Catalog::select(&self.probe_dirs.all(settings), &self.probe)
+        let catalog = Catalog::select(&self.probe_dirs.all(settings), &self.probe)?;
+        if self.baseline.is_some() {
+            return Ok(catalog);
+        }
+        let catalog = catalog.of_services();
+        match self.probe.iter().find(|name| catalog.get(name).is_none()) {
+            Some(name) => Err(
+                Error::new(format!("the probe `{name}` runs only for a baseline"))
+                    .hint("use it with `confgap scan --baseline`"),
+            ),
+            None => Ok(catalog),
+        }
     }
 
     /// Those of the settings, then the flags. One that could never be checked is refused.
@@ -136,6 +152,7 @@ impl ScanArgs {
             options: Options {
                 run_validators: self.run_validators,
                 expectations,
+                watch: None,
             },
         })
     }
@@ -150,10 +167,25 @@ impl ScanArgs {
         Budget::size_process(self.host_memory);
         let catalog = self.catalog(settings)?;
         let history = self.open_history(settings)?;
+        let history = history.map(|history| (history, self.history.fleet(settings, sources)));
+        let baseline = self.baseline.as_ref().map(|purpose| {
+            Baselining::new(
+                purpose,
+                history.as_ref(),
+                &catalog,
+                &settings.baseline_paths,
+            )
+        });
+        let baseline = baseline.transpose()?.flatten();
+        let catalog = match baseline {
+            Some(_) => catalog,
+            None => catalog.of_services(),
+        };
         Ok(Scanner {
+            baseline,
             catalog,
             policy: policy.with_probes(&self.probe),
-            history: history.map(|history| (history, self.history.fleet(settings, sources))),
+            history,
             record: None,
             shards: None,
             has_alerts: false,

@@ -20,6 +20,7 @@ mod references;
 mod remote;
 mod service;
 mod stat;
+mod state;
 mod system;
 mod unit_files;
 mod unit_readings;
@@ -58,6 +59,8 @@ pub struct Options {
     pub run_validators: bool,
     /// Of two for one setting, the later counts.
     pub expectations: Vec<crate::model::Expectation>,
+    /// Also read what a baseline holds, with these files among it.
+    pub watch: Option<std::sync::Arc<crate::model::Watch>>,
 }
 
 /// What all services of one host share.
@@ -161,6 +164,9 @@ async fn read<'a>(host: &'a Host<'a>) -> (Facts, bool) {
             service.instance += &format!(" (pid {})", process.pid);
         }
         facts.services.push(service);
+    }
+    if let Some(watch) = &host.options.watch {
+        facts.state = Some(state::collect(host, watch, &facts.services).await);
     }
     facts.until = system.now + (Time::now() - began);
     (facts, !held.contains(&false))

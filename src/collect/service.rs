@@ -149,6 +149,7 @@ impl Service<'_> {
     fn keep(&mut self, gathered: Gathered) -> files::Seen {
         self.facts.files.extend(gathered.files);
         self.facts.folders.extend(gathered.folders);
+        self.facts.unread.extend(gathered.gaps.iter().cloned());
         self.facts.gaps.extend(gathered.gaps);
         self.facts.readings.extend(gathered.readings);
         self.has_pipe |= gathered.has_pipe;

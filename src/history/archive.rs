@@ -63,6 +63,10 @@ impl Archive {
         Ok(rows.into_iter().map(|(name,)| name).collect())
     }
 
+    pub fn baselines(&self, fleet: &str) -> super::Baselines {
+        super::Baselines::new(self.0.clone(), fleet)
+    }
+
     pub async fn fleets(&self) -> Result<Vec<FleetSummary>> {
         let sql = "SELECT name,
                 (SELECT count(*) FROM hosts WHERE fleet = f.id AND retired_at IS NULL),

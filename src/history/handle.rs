@@ -152,6 +152,10 @@ impl History {
         self.database.write_durably(give).await
     }
 
+    pub fn baselines(&self, fleet: &str) -> super::Baselines {
+        super::Baselines::new(self.database.clone(), fleet)
+    }
+
     /// The fleet's small durable values.
     pub fn shelf(&self, fleet: &str) -> Shelf {
         Shelf::new(self.database.clone(), fleet)

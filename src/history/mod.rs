@@ -1,6 +1,7 @@
 //! Stores each host as it finishes, and joins scans into windows. See docs/history.md.
 
 mod archive;
+mod baselines;
 mod coverage;
 mod credit;
 mod database;
@@ -33,6 +34,7 @@ mod values;
 mod windows;
 
 pub use archive::{Archive, FleetSummary};
+pub use baselines::Baselines;
 pub use doubt::doubt;
 pub use fleet::default_fleet;
 pub use handle::{History, default_path};

@@ -7,7 +7,10 @@ use crate::error::Error;
 
 /// Each raises the format's version by one. A released one is never edited. They only add: tables,
 /// and columns that have a default. So an earlier format's rows are also rows of this one.
-pub const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+pub const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+];
 pub const FORMAT: i64 = MIGRATIONS.len() as i64;
 
 pub struct Table {

@@ -68,6 +68,7 @@ fn prune_fleet(db: &Connection, fleet: i64, before: Time) -> Fallible<()> {
          WHERE latest_end < ?2 AND host IN (SELECT id FROM hosts WHERE fleet = ?1)",
         "DELETE FROM coverage
          WHERE last_at < ?2 AND host IN (SELECT id FROM hosts WHERE fleet = ?1)",
+        super::baselines::PRUNE,
         // What was pruned must not read as a time that was observed and clean.
         "UPDATE coverage SET first_at = ?2
          WHERE first_at < ?2 AND host IN (SELECT id FROM hosts WHERE fleet = ?1)",
@@ -103,6 +104,7 @@ fn drop_unused_texts(db: &Connection) -> Fallible<()> {
         used.extend(diffs.map(str::to_owned));
         Ok(())
     })?;
+    super::baselines::note_texts(db, &mut used)?;
     let all: Vec<(String,)> = db.all("SELECT digest FROM texts", [])?;
     for (digest,) in all.iter().filter(|(digest,)| !used.contains(digest)) {
         db.run("DELETE FROM texts WHERE digest = ?1", [digest])?;

@@ -120,6 +120,7 @@ pub fn judge(
         services: findings,
         notes: facts.notes.clone(),
         disabled_probes: facts.disabled.clone(),
+        baseline: None,
     };
     (report, memory)
 }

@@ -25,6 +25,9 @@ pub struct Facts {
     pub services: Vec<ServiceFacts>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub code: Vec<super::CodeFacts>,
+    /// Read only for a baseline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<super::StateFacts>,
     pub gaps: Vec<Gap>,
     pub notes: Vec<String>,
 }
@@ -49,6 +52,9 @@ pub struct ServiceFacts {
     pub expected: Vec<super::ExpectedFacts>,
     /// What could not be read and could hide a change.
     pub gaps: Vec<Gap>,
+    /// Those of `gaps` that may hide one of its files.
+    #[serde(skip)]
+    pub unread: Vec<Gap>,
     /// Checks that were not run, and why. The verdict stands without them.
     pub notes: Vec<String>,
     pub warnings: Vec<String>,

@@ -1,6 +1,7 @@
 //! The types that the other modules share. Nothing here depends on them.
 
 mod ansible_config;
+mod baseline;
 mod code;
 mod digest;
 mod expectation;
@@ -19,6 +20,7 @@ mod window;
 mod words;
 
 pub use ansible_config::*;
+pub use baseline::*;
 pub use code::*;
 pub use digest::*;
 pub use expectation::*;

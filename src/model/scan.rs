@@ -98,6 +98,9 @@ pub struct HostReport {
     /// The selected probes that the host's variables turn off.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub disabled_probes: Vec<String>,
+    /// Set if the scan compared with baselines and the host answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<super::BaselineReport>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -127,6 +130,7 @@ impl HostReport {
             services: Vec::new(),
             notes: Vec::new(),
             disabled_probes: Vec::new(),
+            baseline: None,
         }
     }
 

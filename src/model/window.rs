@@ -16,6 +16,10 @@ words! {
         Stop = "stop",
         Rebuilt = "host-rebuilt",
         Retired = "host-retired",
+        /// `baseline accept` made the drift part of the baseline.
+        Accepted = "accepted",
+        /// `baseline save` absorbed it.
+        Saved = "saved",
     }
 }
 

@@ -31,6 +31,9 @@ pub struct Alert {
     pub service: String,
     /// It is about a failed unit, and not a stale one.
     pub failed: bool,
+    /// It is about drift from the baseline, and not stale config.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub baseline: bool,
     pub severity: Option<Severity>,
     pub paths: Vec<String>,
     pub exposed: Vec<String>,
@@ -58,6 +61,8 @@ impl Alert {
             hosts => format!("{} hosts", hosts.len()),
         };
         let state = match (self.event, self.failed) {
+            (News::New, _) if self.baseline => "differs from the baseline",
+            (News::Resolved, _) if self.baseline => "no longer differs from the baseline",
             (News::New, false) => "is stale",
             (News::New, true) => "has failed",
             (News::Resolved, false) => "is no longer stale",
@@ -143,6 +148,8 @@ fn ending_text(ending: Ending) -> &'static str {
         Ending::Stop => "; not mended: the service stopped",
         Ending::Rebuilt => "; not mended: the host was rebuilt",
         Ending::Retired => "; not mended: the host left the inventory",
+        Ending::Accepted => "; accepted into the baseline",
+        Ending::Saved => "; absorbed by a new baseline",
     }
 }
 

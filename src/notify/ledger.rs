@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::alert::{Affected, Alert, News, few};
-use crate::model::{Finding, HostReport, Record, Remedy, Scan, Severity, Time, Verdict, Window};
+use crate::model::{
+    Finding, HostReport, Kind, Record, Remedy, Scan, Severity, Time, Verdict, Window,
+};
 use crate::policy::{Gate, Standing};
 
 /// It is kept in the history, so it holds nothing of the destination's settings.
@@ -33,6 +35,8 @@ pub struct Told {
     severity: Option<Severity>,
     exposed: Vec<String>,
     content_known: bool,
+    #[serde(default)]
+    baseline: bool,
     /// When the scan that announced it began.
     sweep_started_at: Time,
 }
@@ -95,6 +99,7 @@ impl<'a> Round<'a> {
             severity: finding.severity,
             exposed: few(security.iter().flat_map(|exposure| &exposure.exposed)),
             content_known: security.is_none_or(|exposure| exposure.content_known),
+            baseline: finding.kind == Kind::Baseline,
             sweep_started_at: self.scan.sweep.started_at,
         }
     }
@@ -107,6 +112,12 @@ impl<'a> Round<'a> {
             return None;
         }
         let report = self.reports.get(host);
+        // Only a scan that compares with the baseline speaks of drift.
+        let ran = sweep.probes.iter().any(|probe| probe.name == told.probe)
+            && !report.is_some_and(|report| report.disabled_probes.contains(&told.probe));
+        if told.baseline && !ran && !self.retired.contains(host) {
+            return None;
+        }
         if let Some(open) = &told.window {
             let listed = report.into_iter().flat_map(|report| &report.services);
             let mut listed = listed.flat_map(|finding| &finding.closed_windows);
@@ -133,7 +144,7 @@ impl<'a> Round<'a> {
                 };
                 report.error.is_none()
                     && !report.is_incomplete()
-                    && sweep.probes.iter().any(|probe| probe.name == told.probe)
+                    && ran
                     && !report.services.iter().any(is_taken_over)
             }
         };
@@ -157,6 +168,7 @@ impl<'a> Round<'a> {
             probe: first.probe.clone(),
             service: first.service.clone(),
             failed: first.window.is_none(),
+            baseline: first.baseline,
             severity: each().filter_map(|told| told.severity).max(),
             paths: few(each().flat_map(|told| &told.window).flat_map(|w| &w.paths)),
             exposed: few(each().flat_map(|told| &told.exposed)),

@@ -2,7 +2,8 @@
 
 use super::Case;
 use super::waivers::Rule;
-use crate::model::{HostReport, Scan};
+use crate::model::{HostReport, Scan, is_item_name, service_of};
+use crate::probe::Catalog;
 
 /// True only if the waiver covers nothing and the scan checked everything that it could cover.
 pub fn is_unused(rule: &Rule, scan: &Scan, some_probes: bool) -> bool {
@@ -13,9 +14,19 @@ pub fn is_unused(rule: &Rule, scan: &Scan, some_probes: bool) -> bool {
             || ((host.is_incomplete() || has_gaps) && rule.takes_host(&host.host, &host.groups))
     };
     !scan.sweep.interrupted
+        && !awaits_baselines(rule, scan)
         && ran_its_probes(rule, scan, some_probes)
         && saw_its_hosts(rule, scan)
         && !scan.hosts.iter().any(may_need_it)
+}
+
+/// Whether it is for drift, which this scan did not look for.
+fn awaits_baselines(rule: &Rule, scan: &Scan) -> bool {
+    let waiver = &rule.waiver;
+    let mut names = waiver.paths.iter().chain(&waiver.instance);
+    let is_for_drift = |probe: &String| service_of(probe).is_some() || Catalog::is_state(probe);
+    scan.hosts.iter().all(|host| host.baseline.is_none())
+        && (names.any(|name| is_item_name(name)) || waiver.probe.iter().any(is_for_drift))
 }
 
 fn ran_its_probes(rule: &Rule, scan: &Scan, some_probes: bool) -> bool {

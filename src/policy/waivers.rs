@@ -10,7 +10,7 @@ use regex::Regex;
 use super::Case;
 use crate::error::Result;
 use crate::inventory::Pattern;
-use crate::model::{Time, Waiver};
+use crate::model::{Time, Waiver, is_item_name};
 use crate::settings::fields::{self, Fields};
 use crate::text;
 use crate::yaml::Node;
@@ -84,6 +84,7 @@ impl Rule {
         let name =
             |key, text: &Option<String>| text.as_ref().map(|t| wildcards(key, t)).transpose();
         let path = |text: &String| match (text.starts_with('/'), text.ends_with('/')) {
+            (false, _) if is_item_name(text) => wildcards("path", text),
             (false, _) => Err(fields.error("path", "must start with `/`")),
             (true, true) => wildcards("path", &format!("{text}**")),
             (true, false) => wildcards("path", text),
@@ -110,11 +111,12 @@ impl Rule {
 
     /// A failed unit, or a difference that no file explains, is no change to a path.
     fn covers_every_change(&self, case: &Case) -> bool {
-        let options = MatchOptions {
-            require_literal_separator: true,
-            ..MatchOptions::new()
-        };
         let is_covered = |path: &&str| {
+            // A key's fingerprint may hold a `/`.
+            let options = MatchOptions {
+                require_literal_separator: path.starts_with('/'),
+                ..MatchOptions::new()
+            };
             let climbs = path.split('/').any(|part| part == "..");
             self.paths.iter().any(|pattern| {
                 pattern.as_str() == *path || (!climbs && pattern.matches_with(path, options))

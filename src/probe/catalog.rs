@@ -175,6 +175,18 @@ impl Catalog {
         Ok(Self(named.cloned().collect()))
     }
 
+    /// Without the probes that run only for a baseline.
+    pub fn of_services(mut self) -> Self {
+        self.0.retain(|file| file.probe.state.is_none());
+        self
+    }
+
+    /// Whether a built-in probe of this name runs only for a baseline.
+    pub fn is_state(name: &str) -> bool {
+        let found = Self::select(&[], &[name.to_owned()]);
+        found.is_ok_and(|catalog| catalog.probes().all(|probe| probe.state.is_some()))
+    }
+
     pub fn files(&self) -> &[ProbeFile] {
         &self.0
     }

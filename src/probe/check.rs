@@ -24,7 +24,7 @@ fn mistake(probe: &Probe) -> Option<(String, String)> {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c);
     let dumps = probe.dump.as_ref();
     let live = &probe.live;
-    let is_general = probe.every_unit || probe.libraries.is_some();
+    let is_general = probe.every_unit || probe.libraries.is_some() || probe.state.is_some();
     let rules = [
         (
             probe.name.is_empty() || !probe.name.chars().all(allowed),
@@ -80,6 +80,7 @@ fn mistake(probe: &Probe) -> Option<(String, String)> {
     broken
         .map(|(_, near, cause)| (near.to_string(), cause.to_string()))
         .or_else(|| super::values::mistake(live))
+        .or_else(|| super::state::mistake(probe, probe.state.as_ref()?))
         .or_else(|| variable_mistake(probe))
         .or_else(|| pattern_mistake(probe))
 }

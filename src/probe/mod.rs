@@ -10,6 +10,7 @@ pub mod plan;
 pub mod quantity;
 pub mod references;
 pub mod schema;
+pub mod state;
 pub mod template;
 pub mod values;
 

@@ -37,6 +37,8 @@ pub struct Probe {
     pub kernel: bool,
     /// Judge the code that every unit has mapped, and the kernel, instead of one service's config.
     pub libraries: Option<super::kernel::Libraries>,
+    /// Describe a part of the host for its baseline, instead of a service.
+    pub state: Option<super::state::State>,
     /// Values for `$name`, each from the first source that has one.
     #[serde(default)]
     pub vars: IndexMap<String, Vec<Source>>,

@@ -195,6 +195,7 @@ impl<'a> Entry<'a> {
             State::Unknown => "could not be checked",
             State::Unobserved => "was not observed",
             State::InSync if self.service.is_none() => "had no finding while it was observed",
+            State::InSync if kind == Kind::Baseline => "matches the baseline",
             State::InSync => "is in sync with the disk",
             State::NotRunning => "is not running",
             State::Skipped => "was skipped",

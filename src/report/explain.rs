@@ -5,8 +5,8 @@ use std::io;
 use super::page::{BOLD, PLAIN, Page, RED, YELLOW};
 use super::phrases::{self, is_found};
 use crate::model::{
-    Difference, Evidence, Exposure, Finding, HostReport, Remedy, Runbook, Scan, Severity, Time,
-    Verdict, Window, span_text,
+    Difference, Evidence, Exposure, Finding, HostReport, Kind, Remedy, Runbook, Scan, Severity,
+    Time, Verdict, Window, span_text,
 };
 
 /// Up to this many clean services are explained too. Beyond it they would bury the findings.
@@ -43,6 +43,7 @@ fn finding(page: &mut Page, host: &HostReport, finding: &Finding) -> io::Result<
         _ if finding.failed => "has failed",
         Verdict::Stale => phrases::trouble(finding.kind),
         Verdict::Unknown => "could not be checked",
+        Verdict::InSync if finding.kind == Kind::Baseline => "matches the baseline",
         Verdict::InSync => "is in sync with the disk",
         Verdict::NotRunning => "is not running",
     };

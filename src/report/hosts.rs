@@ -82,6 +82,9 @@ pub fn scan_warnings(scan: &Scan) -> Vec<String> {
     };
     let warnings = [
         left_out("that could not be checked", &HostReport::is_incomplete),
+        left_out("with no baseline", &|host| {
+            host.baseline.is_some() && !host.has_baseline()
+        }),
         left_out("with a failed unit and nothing stale", &|host| {
             host.status == Status::Failed && !is_stale(host)
         }),

@@ -3,6 +3,7 @@
 //! The table, JSON and the host list have one form for a scan and one for a record. The others
 //! are made of the entries of a [`Document`], which are the same for both.
 
+pub mod baseline;
 mod controls;
 mod csv;
 pub mod destination;

@@ -28,6 +28,7 @@ gauges! {
     LAST_SCAN "last_scan_timestamp_seconds" "When the last scan began, or 0 if there was none."
     HOSTS "hosts" "Hosts by status."
     CHECKED "host_checked" "Whether everything on the host could be checked."
+    BASELINE "host_baseline" "Whether the host has a baseline, in a scan that compared with them."
     FINDING "finding" "A service that is stale or has failed."
     START "window_start_timestamp_seconds" "When an open window was first known to differ."
     EARLIEST_START "window_earliest_start_timestamp_seconds" "When it was last known to be in sync."
@@ -98,6 +99,12 @@ pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
         ("unused", &waivers.unused),
     ] {
         *samples.at(WAIVERS, labels(&[("state", state)])) = list.len() as f64;
+    }
+    for host in document.scan.iter().flat_map(|scan| &scan.hosts) {
+        if let Some(baseline) = &host.baseline {
+            let state = baseline.state.as_str();
+            *samples.at(BASELINE, labels(&[("host", &host.host), ("state", state)])) = 1.0;
+        }
     }
     for (host, entries) in document.hosts() {
         if host.status != Status::Skipped && host.retired_at.is_none() {

@@ -3,7 +3,9 @@
 use chrono::TimeDelta;
 
 use super::phrases::{count, state};
-use crate::model::{HostRecord, Kind, Record, Scan, Status, Verdict, span_text};
+use crate::model::{
+    BaselineState, HostRecord, HostReport, Kind, Record, Scan, Status, Verdict, span_text,
+};
 
 /// `40 hosts: 2 stale, 38 in-sync`.
 pub fn hosts(scan: &Scan) -> String {
@@ -16,11 +18,37 @@ pub fn hosts(scan: &Scan) -> String {
 pub fn services(scan: &Scan) -> String {
     let all = || {
         let findings = scan.hosts.iter().flat_map(|host| &host.services);
-        findings.filter(|finding| finding.kind != Kind::Library)
+        findings.filter(|finding| !matches!(finding.kind, Kind::Library | Kind::Baseline))
     };
     let states = std::iter::once("failed").chain(Verdict::ALL.iter().map(|v| v.as_str()));
     let parts = states.map(|word| (word, all().filter(|f| state(f) == word).count()));
     sentence(count(all().count(), "service"), parts)
+}
+
+/// `Baselines: 2 drifted, 37 matching, 1 with none`, for a scan that compared with them.
+pub fn baselines(scan: &Scan) -> Option<String> {
+    let word = |host: &HostReport| {
+        let own = || host.services.iter().filter(|f| f.kind == Kind::Baseline);
+        match host.baseline.as_ref().map(|baseline| baseline.state) {
+            _ if own().any(|finding| finding.verdict == Verdict::Stale) => "drifted",
+            Some(BaselineState::None | BaselineState::Rebuilt) => "with none",
+            Some(BaselineState::Saved)
+                if host.gaps.is_empty() && own().all(|f| f.gaps.is_empty()) =>
+            {
+                "matching"
+            }
+            _ => "not fully compared",
+        }
+    };
+    let hosts = || {
+        scan.hosts
+            .iter()
+            .filter(|host| host.status != Status::Skipped)
+    };
+    let parts = ["drifted", "matching", "with none", "not fully compared"];
+    let parts = parts.map(|part| (part, hosts().filter(|host| word(host) == part).count()));
+    (hosts().any(|host| host.baseline.is_some()))
+        .then(|| sentence("Baselines".to_owned(), parts.into_iter()))
 }
 
 /// `12 windows in 2 incidents: 3 open, 9 closed`.

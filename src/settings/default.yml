@@ -28,6 +28,11 @@
 #   web:
 #     nginx.server_tokens: "off"
 
+## Files, folders and patterns on the hosts that `confgap baseline save` records, besides those that
+## the probes know. One that starts with ! is left out. Default: none.
+# baseline:
+#   paths: [/etc/hosts, /opt/app/conf, "!/opt/app/conf/*.bak"]
+
 ## Who is told of new and resolved findings. Default: nobody.
 # alerts:
 #   ## The inventory variable that names a host's owner, or a list of them. Default:

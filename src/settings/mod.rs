@@ -28,6 +28,7 @@ pub const KEYS: &[&str] = &[
     "fail_on",
     "grace",
     "expect",
+    "baseline",
     "alerts",
     "fix",
 ];
@@ -47,6 +48,8 @@ pub struct Settings {
     pub fail_on: FailOn,
     pub grace: TimeDelta,
     pub expect: Vec<Expectation>,
+    /// The paths on the hosts that every baseline is to hold.
+    pub baseline_paths: Vec<String>,
     pub alerts: Alerts,
     pub fix: fix::Fix,
 }
@@ -80,6 +83,9 @@ impl Settings {
             fail_on: fields.parsed("fail_on", str::parse)?.unwrap_or_default(),
             grace: fields.parsed("grace", parse_span)?.unwrap_or_default(),
             expect: fields.get("expect").map_or(Ok(Vec::new()), expect::read)?,
+            baseline_paths: fields
+                .get("baseline")
+                .map_or(Ok(Vec::new()), baseline_paths)?,
             alerts: match fields.get("alerts") {
                 Some(node) => Alerts::read(node, path)?,
                 None => Alerts::default(),
@@ -87,6 +93,15 @@ impl Settings {
             fix: fix::Fix::read(fields.get("fix"), path)?,
         })
     }
+}
+
+fn baseline_paths(node: &crate::yaml::Node) -> Result<Vec<String>> {
+    let fields = Fields::new(node, "`baseline`", &["paths"])?;
+    let check = |path: &String| {
+        let refuse = |why| fields.error("paths", format!("has {}: {why}", text::printable(path)));
+        crate::model::listed_path(path).map_err(refuse)
+    };
+    fields.list("paths")?.iter().map(check).collect()
 }
 
 /// The path that `value` means in the file at `file`.

@@ -1,6 +1,7 @@
 //! The one test binary. Each module tests one command or part.
 
 mod alerts;
+mod baselines;
 mod fix;
 mod formats;
 mod fuzz;

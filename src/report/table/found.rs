@@ -24,6 +24,7 @@ type Member<'a> = (&'a HostReport, &'a Finding);
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Section {
     Main,
+    Baseline,
     Libraries,
     Waived,
 }
@@ -33,6 +34,7 @@ impl Section {
         match finding.kind {
             _ if finding.waiver.is_some() => Self::Waived,
             Kind::Library => Self::Libraries,
+            Kind::Baseline => Self::Baseline,
             _ => Self::Main,
         }
     }
@@ -40,6 +42,9 @@ impl Section {
     fn heading(self) -> Option<&'static str> {
         match self {
             Self::Main => None,
+            Self::Baseline => {
+                Some("Drifted from the baseline; re-apply, or `confgap baseline accept`")
+            }
             Self::Libraries => Some("Running code that has been replaced on disk"),
             Self::Waived => Some("Waived"),
         }
@@ -91,7 +96,10 @@ fn groups(scan: &Scan) -> Vec<Group<'_>> {
         let shared = Shared {
             section: Section::of(finding),
             service: service(finding),
-            state: state(finding),
+            state: match finding.kind {
+                Kind::Baseline => "drifted",
+                _ => state(finding),
+            },
             confidence: finding.confidence,
             remedy: finding.remedy,
             severity: finding.severity,
@@ -157,6 +165,7 @@ fn split(members: Vec<Member<'_>>) -> Vec<(Row, Vec<Member<'_>>)> {
 fn service(finding: &Finding) -> String {
     match Section::of(finding) {
         Section::Libraries => finding.instance.clone(),
+        _ if finding.kind == Kind::Baseline => finding.probe.clone(),
         _ => finding.label(),
     }
 }

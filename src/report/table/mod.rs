@@ -9,7 +9,7 @@ use std::io;
 use super::page::{BOLD, GREEN, PLAIN, Page, WIDTH, YELLOW, wrap};
 use super::phrases::{self, count, is_found};
 use super::{Options, explain, hosts, totals};
-use crate::model::{Finding, HostReport, Scan, Waivers, span_text};
+use crate::model::{Finding, HostReport, Kind, Scan, Waivers, span_text};
 
 pub use record::{caveats, write as record};
 
@@ -64,9 +64,10 @@ fn summary(page: &mut Page, scan: &Scan) -> io::Result<()> {
         page.text(0, style.bold(), text)?;
     }
     page.text(0, BOLD, &totals::hosts(scan))?;
-    if findings(scan).next().is_some() {
+    if findings(scan).any(|(_, finding)| finding.kind != Kind::Baseline) {
         page.text(0, BOLD, &totals::services(scan))?;
     }
+    (totals::baselines(scan).iter()).try_for_each(|text| page.text(0, BOLD, text))?;
     let waived = findings(scan).filter(|(_, f)| f.waiver.is_some()).count();
     if waived > 0 {
         page.text(0, PLAIN, &format!("{} waived", count(waived, "finding")))?;

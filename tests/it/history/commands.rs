@@ -94,13 +94,15 @@ fn prune_refuses_a_slip() {
 fn export_writes_every_row_of_every_table() {
     let home = Home::with(eventful());
     block_on(home.open().shelf("prod").put("told", "yes")).unwrap();
+    let (baseline, revision) = crate::baselines::keeping::packages(1);
+    block_on(home.open().baselines("prod").put(baseline, revision)).unwrap();
     let ran = home.run("history export");
     let lines: Vec<Value> = (ran
         .out
         .lines()
         .map(|line| serde_json::from_str(line).unwrap()))
     .collect();
-    assert_eq!(lines[0]["history_format"], 1);
+    assert_eq!(lines[0]["history_format"], 2);
     assert_eq!(lines[lines.len() - 1]["rows"], lines.len() - 2);
     let mut tables: Vec<&str> = lines
         .iter()

@@ -1,4 +1,4 @@
-//! Files as the first release wrote them. They are never written again: later releases must read them.
+//! Files as each format first had them. They are never written again: later releases must read them.
 
 use std::fs;
 
@@ -54,6 +54,33 @@ fn a_history_of_format_1_is_read_whole_and_goes_on() {
     assert_eq!(home.windows("--limit web2,web3"), windows);
     home.run("history prune --before 2025-08-12")
         .says(0, &["scans 1"]);
+}
+
+#[test]
+fn a_history_of_format_2_is_read_whole_and_goes_on() {
+    let home = Home::new();
+    fs::create_dir_all(home.file().parent().unwrap()).unwrap();
+    fs::write(home.file(), fixture("history-2.db")).unwrap();
+    let expected = json("history-2.json");
+    for (line, output) in expected.as_object().unwrap() {
+        let ran = home.run(&format!("{line} --format json"));
+        assert_holds(&serde_json::from_str(&ran.out).unwrap(), output, line);
+    }
+
+    // A later reading of the host, in which one file was put back and a package was upgraded.
+    let key = home.file().with_extension("db.key");
+    fs::write(key, "the key of the fixture").unwrap();
+    fs::create_dir(home.dir().join("later")).unwrap();
+    let recording = fixture("history-2.facts.json");
+    fs::write(home.dir().join("later/web1.facts.json"), recording).unwrap();
+    let history = home.file().display().to_string();
+    let ran = home.run(&format!(
+        "scan --replay later --baseline --fleet prod --history {history} --format json"
+    ));
+    let scan: Value = serde_json::from_str(&ran.out).unwrap();
+    let drift = crate::baselines::drift(&scan["hosts"][0]);
+    assert_eq!(drift, ["modified package:p7"], "{}", ran.out);
+    ran.says(2, &["\"revert\""]);
 }
 
 #[test]

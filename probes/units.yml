@@ -1,0 +1,12 @@
+name: units
+description: For baselines, the enabled and masked units, and the unit files under /etc
+
+state:
+  files:
+    # Enabling or masking a unit makes a link, and so does adding a service to a runlevel of OpenRC.
+    - paths: [/etc/systemd/system, /etc/systemd/user, /etc/runlevels]
+      syntax: link
+    - paths: [/etc/systemd/system, /etc/systemd/user]
+      syntax: unit
+  # The probe `timers` has these.
+  except: ["*.timer", "*.timer.d/*"]

@@ -1,0 +1,250 @@
+//! Baselines in a scan: comparing each host with its own, saving it, or accepting its drift.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::baseline::{self, Revised, Selection, Sight, Signature};
+use crate::error::{Error, Result};
+use crate::history::{Baselines, History};
+use crate::model::{
+    Baseline, Deed, Drift, Ending, Evidence, Gap, HostMemory, HostReport, HostRevised, Kind,
+    ProbeVersion, Revision, Scan, Status, Watch, service_of,
+};
+use crate::probe::Catalog;
+
+/// What a scan does with baselines.
+#[derive(Debug, Clone)]
+pub enum Purpose {
+    /// A host without a baseline is unknown.
+    Compare,
+    /// Whatever has no baseline is passed over.
+    CompareIfSaved,
+    Save {
+        by: Signature,
+        /// Listed paths to add to those of each host's baseline, and to take out.
+        add: Vec<String>,
+        drop: Vec<String>,
+    },
+    Accept {
+        by: Signature,
+        selection: Selection,
+    },
+}
+
+type Outcome = Result<Revision, Vec<Gap>>;
+
+pub struct Baselining {
+    purpose: Purpose,
+    history: History,
+    store: Baselines,
+    /// The paths that the settings list.
+    configured: Vec<String>,
+    /// The selected probes that take listed paths.
+    takers: Vec<String>,
+    outcomes: Mutex<HashMap<String, Outcome>>,
+}
+
+/// What to read on each host.
+pub struct Watches {
+    by_host: HashMap<String, Arc<Watch>>,
+    otherwise: Option<Arc<Watch>>,
+}
+
+impl Watches {
+    pub fn of(&self, host: &str) -> Option<Arc<Watch>> {
+        self.by_host.get(host).or(self.otherwise.as_ref()).cloned()
+    }
+}
+
+impl Baselining {
+    /// `None` where there is no history and the purpose can do without.
+    pub fn new(
+        purpose: &Purpose,
+        history: Option<&(History, String)>,
+        catalog: &Catalog,
+        configured: &[String],
+    ) -> Result<Option<Arc<Self>>> {
+        let Some((history, fleet)) = history else {
+            let error = Error::new("baselines are kept in the history, and there is none to use");
+            return match purpose {
+                Purpose::CompareIfSaved => Ok(None),
+                _ => Err(error.hint("name it with --history, and leave out --no-history")),
+            };
+        };
+        let takers = catalog.probes();
+        let takers = takers.filter(|p| p.state.as_ref().is_some_and(|s| s.listed_paths));
+        let takers: Vec<String> = takers.map(|probe| probe.name.clone()).collect();
+        if let Purpose::Save { add, drop, .. } = purpose
+            && takers.is_empty()
+            && add.len() + drop.len() > 0
+        {
+            let error = Error::new("the probe `paths` takes the paths, and --probe leaves it out");
+            return Err(error.hint("add --probe paths"));
+        }
+        Ok(Some(Arc::new(Self {
+            purpose: purpose.clone(),
+            history: history.clone(),
+            store: history.baselines(fleet),
+            configured: configured.to_vec(),
+            takers,
+            outcomes: Mutex::default(),
+        })))
+    }
+
+    /// The service probes' files count as probes of their own, which a plain scan does not run.
+    pub fn probes(catalog: &Catalog) -> impl Iterator<Item = ProbeVersion> {
+        baseline::parts(catalog).filter_map(|name| {
+            let digest = catalog.get(service_of(&name)?)?.version().digest;
+            Some(ProbeVersion { name, digest })
+        })
+    }
+
+    pub async fn watches(&self) -> Result<Watches> {
+        let mut watches = Watches {
+            by_host: self.store.watches().await?,
+            otherwise: (!matches!(self.purpose, Purpose::CompareIfSaved)).then(Arc::default),
+        };
+        let Purpose::Save { add, drop, .. } = &self.purpose else {
+            return Ok(watches);
+        };
+        let mut made: HashMap<*const Watch, (Arc<Watch>, Arc<Watch>)> = HashMap::new();
+        let mut unknown: BTreeSet<&String> = drop.iter().collect();
+        for watch in watches.by_host.values_mut().chain(&mut watches.otherwise) {
+            let (_, next) = made.entry(Arc::as_ptr(watch)).or_insert_with(|| {
+                let mut next = Watch::clone(watch);
+                for probe in &self.takers {
+                    let listed = &mut next.entry(probe.clone()).or_default().listed;
+                    unknown.retain(|path| !listed.contains(*path));
+                    listed.retain(|path| !drop.contains(path));
+                    listed.extend(self.configured.iter().chain(add).cloned());
+                }
+                (watch.clone(), Arc::new(next))
+            });
+            *watch = next.clone();
+        }
+        match unknown.first() {
+            Some(path) => Err(Error::new(format!("no baseline lists {path}"))
+                .hint("`confgap baseline show HOST` has the listed paths")),
+            None => Ok(watches),
+        }
+    }
+
+    /// Adds drift to a judged host, after revising its baseline if that is the purpose.
+    pub async fn settle(&self, sight: Sight<'_>, report: &mut HostReport, memory: &mut HostMemory) {
+        let texts = sight.facts.state.iter().flat_map(|s| s.texts.keys());
+        let stored = self.store.get(sight.host, texts.cloned().collect()).await;
+        let mut stored = stored.map_err(|error| {
+            let reason = format!("its baseline could not be read: {error}");
+            Gap::new(reason, "mend the history, and scan again")
+        });
+        let revised = match (&self.purpose, &stored) {
+            (Purpose::Compare | Purpose::CompareIfSaved, _) => None,
+            (_, Err(gap)) => Some(Err(vec![gap.clone()])),
+            (Purpose::Save { by, .. }, Ok(old)) => Some(baseline::save(sight, old.as_ref(), by)),
+            (Purpose::Accept { by, selection }, Ok(old)) => (old.as_ref())
+                .and_then(|old| baseline::accept(sight, old, memory, selection, by))
+                .map(Ok),
+        };
+        let outcome = match revised {
+            Some(Ok(revised)) => Some(self.keep(sight, revised).await.map(|revised| {
+                stored = Ok(Some(revised.baseline));
+                revised.revision
+            })),
+            Some(Err(gaps)) => Some(Err(gaps)),
+            None => None,
+        };
+        let required = !matches!(self.purpose, Purpose::CompareIfSaved);
+        let stored = stored.as_ref().map(Option::as_ref).map_err(Gap::clone);
+        if let (Purpose::Compare, Ok(Some(baseline))) = (&self.purpose, &stored) {
+            report.gaps.extend(self.unsaved_path(baseline));
+        }
+        baseline::compare(sight, stored, required, report, memory);
+        if let Some(Ok(revision)) = &outcome {
+            self.credit(report, revision).await;
+        }
+        let mut outcomes = self.outcomes.lock().unwrap_or_else(PoisonError::into_inner);
+        outcomes.extend(outcome.map(|outcome| (sight.host.to_owned(), outcome)));
+    }
+
+    async fn keep(&self, sight: Sight<'_>, revised: Revised) -> Result<Revised, Vec<Gap>> {
+        let mut whole = revised.baseline.clone();
+        whole.texts =
+            (sight.facts.state.as_ref()).map_or_else(Default::default, |s| s.texts.clone());
+        match self.store.put(whole, revised.revision.clone()).await {
+            Ok(()) => Ok(revised),
+            Err(error) => Err(vec![Gap::new(error.to_string(), "try again")]),
+        }
+    }
+
+    fn unsaved_path(&self, baseline: &Baseline) -> Option<Gap> {
+        let mut parts = self.takers.iter().filter_map(|p| baseline.parts.get(p));
+        let path = parts.find_map(|part| {
+            let mut wanted = self.configured.iter().filter(|path| !path.starts_with('!'));
+            wanted.find(|path| !part.scope.listed.contains(*path))
+        })?;
+        let reason = format!("the settings list {path}, which is not in its baseline");
+        Some(Gap::new(
+            reason,
+            "run `confgap baseline save --probe paths`",
+        ))
+    }
+
+    /// Writes who and why into the windows that the revision ends. The log has both in any case.
+    async fn credit(&self, report: &HostReport, revision: &Revision) {
+        let closed = report.services.iter().flat_map(|f| &f.closed_windows);
+        let is_taken = |how| matches!(how, Ending::Accepted | Ending::Saved);
+        for window in closed.filter(|window| window.ended_by.is_some_and(is_taken)) {
+            let what = match revision.action {
+                Deed::Save => "saved the baseline over it",
+                Deed::Accept => "accepted it",
+            };
+            let why = (revision.reason.as_ref()).map_or(String::new(), |why| format!(": {why}"));
+            let deed = Evidence {
+                text: format!("{} {what}{why}", revision.operator),
+                at: window.end,
+            };
+            if let Err(error) = self.history.credit(&report.host, &window.id, deed).await {
+                tracing::warn!("{}", crate::text::printable(&error.to_string()));
+            }
+        }
+    }
+
+    /// What a save or an accept did on each host of the scan that carried it out.
+    pub fn results(&self, scan: &Scan) -> Vec<HostRevised> {
+        let mut outcomes = self.outcomes.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_accept = matches!(self.purpose, Purpose::Accept { .. });
+        let result = |report: &HostReport| {
+            let outcome = outcomes.remove(&report.host);
+            let own = || (report.services.iter()).filter(|f| is_accept && f.kind == Kind::Baseline);
+            let mut gaps = outcome.clone().and_then(Result::err).unwrap_or_default();
+            gaps.extend(report.gaps.iter().filter(|_| is_accept).cloned());
+            gaps.extend(own().flat_map(|finding| finding.gaps.clone()));
+            gaps.dedup();
+            let left = own().flat_map(|finding| {
+                finding.changes.iter().map(|change| Drift {
+                    probe: finding.probe.clone(),
+                    path: change.path.clone(),
+                    kind: change.kind,
+                    diff: change.diff.clone(),
+                })
+            });
+            let (unseen, left) = left.partition(|drift| match &self.purpose {
+                Purpose::Accept { selection, .. } => {
+                    gaps.is_empty() && selection.takes(&drift.path)
+                }
+                _ => false,
+            });
+            HostRevised {
+                host: report.host.clone(),
+                complete: gaps.is_empty()
+                    && (report.error.is_none() || report.status == Status::Skipped),
+                revision: outcome.and_then(Result::ok),
+                unseen,
+                left,
+                error: report.error.clone(),
+                gaps,
+            }
+        };
+        scan.hosts.iter().map(result).collect()
+    }
+}

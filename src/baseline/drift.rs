@@ -1,0 +1,174 @@
+//! How one probe's items differ from those in a baseline.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use glob::MatchOptions;
+use similar::TextDiff;
+
+use crate::model::{
+    Baseline, Change, ChangeKind, Gap, Item, Part, PartFacts, Scope, StateFacts, Time,
+};
+use crate::probe::file_glob;
+
+const MAX_DIFF_BYTES: usize = 64 << 10;
+
+/// One part of a baseline, beside what was read for it.
+#[derive(Clone, Copy)]
+pub struct Pair<'a> {
+    pub name: &'a str,
+    pub before: &'a Part,
+    pub now: &'a PartFacts,
+    pub baseline: &'a Baseline,
+    pub state: &'a StateFacts,
+}
+
+#[derive(Debug, Clone)]
+pub struct Differing {
+    /// Its time is one by which it had happened.
+    pub change: Change,
+    /// False for a file that the baseline does not know, of which only the times speak.
+    pub proven: bool,
+    /// The redacted text before and now, where both are known.
+    pub texts: Option<[String; 2]>,
+}
+
+#[derive(Default)]
+pub struct Compared {
+    pub differing: BTreeMap<String, Differing>,
+    /// Anything here means that an item which is not in `differing` may differ all the same.
+    pub gaps: Vec<Gap>,
+}
+
+impl Pair<'_> {
+    pub fn compare(&self) -> Compared {
+        let (before, now) = (self.before, self.now);
+        let mut compared = Compared {
+            differing: BTreeMap::new(),
+            gaps: now.gaps.clone(),
+        };
+        if before.recipe != now.recipe {
+            let reason = "its probe has changed since the baseline was saved";
+            (compared.gaps).push(Gap::new(reason, "save the baseline again"));
+            return compared;
+        }
+        let mut add = |path: &String, kind, at, proven| {
+            let differing = self.differing(path, kind, at, proven);
+            compared.differing.insert(path.clone(), differing);
+        };
+        for (path, found) in &now.found {
+            match before.items.get(path) {
+                Some(item) if item.is_like(&found.item) => {}
+                Some(_) => add(path, ChangeKind::Modified, found.since, true),
+                None if covers(&before.scope, path) => {
+                    add(path, ChangeKind::Added, found.since, true);
+                }
+                // A service that has started since can name files that nobody had read.
+                None if found.touched < before.saved_at => {}
+                None if found.birth.is_some_and(|birth| birth < before.saved_at) => {
+                    add(path, ChangeKind::Modified, found.since, false);
+                }
+                None => add(path, ChangeKind::Added, found.since, false),
+            }
+        }
+        let mut unread = Vec::new();
+        for path in (before.items.keys()).filter(|path| !now.found.contains_key(*path)) {
+            match self.gone_since(path) {
+                Some(at) => add(path, ChangeKind::Removed, at, true),
+                None => unread.push(path),
+            }
+        }
+        if let Some(first) = unread.first().filter(|_| compared.gaps.is_empty()) {
+            let reason = format!("{first} was not read");
+            compared.gaps.push(Gap::new(reason, "scan again"));
+        }
+        compared
+    }
+
+    /// Only what was looked for and is not there has been removed.
+    fn gone_since(&self, path: &str) -> Option<Time> {
+        let now = self.now;
+        match path.starts_with('/') {
+            true => now.missing.get(path).copied(),
+            false if now.unread.iter().any(|start| path.starts_with(start)) => None,
+            false => now.listed_since,
+        }
+    }
+
+    /// Whether it is known how the item stands, one way or the other.
+    pub fn was_read(&self, path: &str) -> bool {
+        self.before.recipe == self.now.recipe
+            && (self.now.found.contains_key(path) || self.gone_since(path).is_some())
+    }
+
+    fn differing(&self, path: &str, kind: ChangeKind, at: Time, proven: bool) -> Differing {
+        let old = self.before.items.get(path);
+        let new = self.now.found.get(path).map(|found| &found.item);
+        let text = |item: Option<&Item>| match item {
+            Some(item) => {
+                let id = item.text.as_ref()?;
+                let known = self.state.texts.get(id).or(self.baseline.texts.get(id));
+                known.cloned()
+            }
+            None => (kind != ChangeKind::Modified).then(String::new),
+        };
+        let texts = text(old).zip(text(new)).map(<[String; 2]>::from);
+        Differing {
+            change: Change {
+                path: path.to_owned(),
+                kind,
+                at,
+                ctime_only: false,
+                digest: new.map(Item::fingerprint),
+                diff: (old.is_some() || kind == ChangeKind::Added)
+                    .then(|| diff(old, new, texts.as_ref())),
+            },
+            proven,
+            texts,
+        }
+    }
+}
+
+/// Whether the item would be in the baseline if it had existed when that was saved.
+fn covers(scope: &Scope, path: &str) -> bool {
+    let options = MatchOptions {
+        require_literal_separator: true,
+        require_literal_leading_dot: true,
+        ..MatchOptions::new()
+    };
+    let matches = |pattern: &str, path: &Path| file_glob(pattern).matches_path_with(path, options);
+    let whole = Path::new(path);
+    !path.starts_with('/')
+        || scope.files.contains_key(path)
+        || scope.patterns.keys().any(|pattern| matches(pattern, whole))
+        || (scope.trees.keys()).any(|tree| whole.ancestors().any(|above| matches(tree, above)))
+}
+
+/// Of what is known of an item, and then of its text.
+fn diff(old: Option<&Item>, new: Option<&Item>, texts: Option<&[String; 2]>) -> String {
+    let about = [old, new].map(|item| item.map_or("", |item| item.about.as_str()));
+    let mut text = "--- baseline\n+++ now\n".to_owned() + &hunks(about[0], about[1]);
+    let [before, now] = [old, new].map(|item| item.and_then(|item| item.digest.as_ref()));
+    if before != now {
+        text += &match texts.map(|[before, now]| hunks(before, now)) {
+            Some(hunks) if !hunks.is_empty() => hunks,
+            _ if before.is_none() || now.is_none() => String::new(),
+            Some(_) => "(the content differs only in what is not shown)\n".to_owned(),
+            None => "(the content differs; only its digest is kept)\n".to_owned(),
+        };
+    }
+    if text.len() > MAX_DIFF_BYTES {
+        text.truncate(text.floor_char_boundary(MAX_DIFF_BYTES));
+        text += "\n(cut short)\n";
+    }
+    text
+}
+
+fn hunks(before: &str, now: &str) -> String {
+    // The cost of a diff can grow with the square of the lines.
+    if before.lines().count().saturating_mul(now.lines().count()) > 100_000_000 {
+        return "(too long to compare line by line)\n".into();
+    }
+    let lines = TextDiff::from_lines(before, now);
+    lines.unified_diff().context_radius(2).to_string()
+}

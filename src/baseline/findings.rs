@@ -1,0 +1,336 @@
+//! Turns drift into findings, with windows that last from scan to scan.
+
+use std::collections::{BTreeMap, HashMap};
+
+use sha2::{Digest, Sha256};
+
+use super::drift::{Compared, Differing, Pair};
+use super::{SAVE, Sight, security};
+use crate::model::{
+    Baseline, Change, Confidence, Ending, Evidence, FilesMatch, Finding, Gap, HostMemory,
+    HostReport, Kind, Remedy, ServiceFacts, ServiceFiles, ServiceMemory, Time, Verdict, Window,
+    service_of,
+};
+use crate::probe::Probe;
+
+const MAX_DIFFS_BYTES: usize = 1 << 20;
+
+/// Adds the findings of every part, and says how each service's files stand.
+pub fn add(
+    sight: Sight<'_>,
+    baseline: &Baseline,
+    required: bool,
+    report: &mut HostReport,
+    memory: &mut HostMemory,
+) -> Vec<ServiceFiles> {
+    let Some(state) = &sight.facts.state else {
+        return Vec::new();
+    };
+    let mut names: Vec<String> = super::parts(sight.catalog).collect();
+    // A file that two probes know is reported once, and for its service if it has one.
+    names.sort_by_key(|name| service_of(name).is_none());
+    let mut reported: HashMap<String, Window> = HashMap::new();
+    for known in memory.services.iter().filter(|m| is_drift(m, baseline)) {
+        reported.extend((known.window.iter()).map(|w| (known.instance.clone(), w.clone())));
+    }
+    let mut services = Vec::new();
+    for name in &names {
+        let own = service_of(name).unwrap_or(name);
+        let probe = sight.catalog.get(own).map(|file| &*file.probe);
+        let Some(probe) = probe.filter(|_| !sight.facts.disabled.iter().any(|off| off == own))
+        else {
+            continue;
+        };
+        let (before, now) = match (baseline.parts.get(name), state.parts.get(name)) {
+            (Some(before), Some(now)) => (before, now),
+            // A service that the host does not have needs no place in its baseline.
+            (None, Some(now)) if probe.state.is_none() && now.found.is_empty() => continue,
+            (None, _) if !required => continue,
+            (before, _) => {
+                let gap = match before {
+                    None => Gap::new("it is not in the baseline", SAVE),
+                    Some(_) => Gap::new("the recording lacks it", "record again"),
+                };
+                report.services.push(unknown(name, name, vec![gap]));
+                continue;
+            }
+        };
+        let pair = Pair {
+            name,
+            before,
+            now,
+            baseline,
+            state,
+        };
+        let compared = pair.compare();
+        let instances = sight.facts.services.iter().filter(|s| s.probe == own);
+        services.extend(instances.map(|service| files(probe, service, pair, &compared)));
+        let case = Case { sight, probe, pair };
+        (report.services).extend(case.findings(&compared, memory, &mut reported));
+    }
+    let mut room = MAX_DIFFS_BYTES;
+    for finding in (report.services.iter_mut()).filter(|f| f.kind == Kind::Baseline) {
+        for diff in finding.changes.iter_mut().flat_map(|c| &mut c.diff) {
+            match room.checked_sub(diff.len()) {
+                Some(left) => room = left,
+                None => *diff = "(left out: the host's diffs are over 1 MiB)\n".to_owned(),
+            }
+        }
+    }
+    services
+}
+
+fn is_drift(known: &ServiceMemory, baseline: &Baseline) -> bool {
+    baseline.parts.contains_key(&known.probe) && known.instance.starts_with('/')
+}
+
+fn unknown(probe: &str, instance: &str, gaps: Vec<Gap>) -> Finding {
+    Finding {
+        kind: Kind::Baseline,
+        gaps,
+        ..Finding::unknown(probe, instance)
+    }
+}
+
+fn files(probe: &Probe, service: &ServiceFacts, pair: Pair, compared: &Compared) -> ServiceFiles {
+    // A file that has gone is no longer among the service's, so a probe of one service counts all.
+    let is_its = |path: &&String| {
+        let below = |folder: &str| std::path::Path::new(path).starts_with(folder);
+        !probe.every_unit
+            || service.files.iter().any(|file| below(&file.path))
+            || service.folders.iter().any(|folder| {
+                let name = path
+                    .strip_prefix(&folder.path)
+                    .and_then(|p| p.split('/').nth(1));
+                name.is_some_and(|name| crate::probe::file_glob(&folder.pattern).matches(name))
+            })
+    };
+    let drifted: Vec<String> = compared.differing.keys().filter(is_its).cloned().collect();
+    let mut passed_over = pair.state.passed_over.iter();
+    let passed_over = passed_over.any(|(p, i)| *p == service.probe && *i == service.instance);
+    ServiceFiles {
+        probe: service.probe.clone(),
+        instance: service.instance.clone(),
+        unit: service.unit.as_ref().map(|unit| unit.name.clone()),
+        files: match drifted.is_empty() {
+            false => FilesMatch::Drifted(drifted),
+            true if passed_over || !compared.gaps.is_empty() => FilesMatch::NotCompared,
+            true => FilesMatch::Yes,
+        },
+    }
+}
+
+struct Case<'a> {
+    sight: Sight<'a>,
+    probe: &'a Probe,
+    pair: Pair<'a>,
+}
+
+impl Case<'_> {
+    /// One for each item that differs or just did, and one for the part if that says anything.
+    /// `reported` has the open windows of files, under whichever probe.
+    fn findings(
+        &self,
+        compared: &Compared,
+        memory: &mut HostMemory,
+        reported: &mut HashMap<String, Window>,
+    ) -> Vec<Finding> {
+        let (name, now) = (self.pair.name, self.sight.facts.now);
+        let own = memory.services.extract_if(.., |known| known.probe == name);
+        let own: Vec<ServiceMemory> = own.collect();
+        // A scan that ran beside this one may have read the host later.
+        let seen = own
+            .iter()
+            .map(|known| known.seen_at)
+            .filter(|at| *at <= now);
+        let seen = seen
+            .max()
+            .unwrap_or_default()
+            .max(self.pair.before.saved_at);
+        let open = own
+            .iter()
+            .filter_map(|m| Some((&*m.instance, m.window.as_ref()?)));
+        let mut open: BTreeMap<&str, &Window> = open.collect();
+
+        let together = self.probe.state.as_ref().is_some_and(|s| s.together);
+        let mut groups: BTreeMap<&str, Vec<&Differing>> = BTreeMap::new();
+        for (path, differing) in &compared.differing {
+            let instance = if together { name } else { path };
+            groups.entry(instance).or_default().push(differing);
+        }
+        let any_drift = !groups.is_empty();
+        let mut is_whole = compared.gaps.is_empty();
+        let mut findings = Vec::new();
+        for (instance, changes) in groups {
+            let earlier = open.remove(instance);
+            if earlier.is_none() && reported.contains_key(instance) {
+                is_whole = false;
+                continue;
+            }
+            let window = self.window(instance, &changes, earlier, seen);
+            reported.insert(instance.to_owned(), window.clone());
+            findings.push(self.drifted(instance, &changes, window));
+        }
+        for (instance, window) in open {
+            if window.paths.iter().all(|path| self.has_ended(path, window)) {
+                findings.push(Finding {
+                    closed_windows: vec![self.close(window, seen)],
+                    ..self.in_sync(instance)
+                });
+            } else if compared.gaps.is_empty() {
+                let gap = Gap::new(format!("{instance} was not read"), "scan again");
+                findings.push(unknown(name, instance, vec![gap]));
+            }
+        }
+        let is_idle = self.probe.state.is_none() && self.pair.before.items.is_empty();
+        match findings.iter_mut().find(|f| f.instance == name) {
+            Some(whole) => whole.gaps.clone_from(&compared.gaps),
+            None if !compared.gaps.is_empty() => {
+                findings.push(unknown(name, name, compared.gaps.clone()));
+            }
+            None if any_drift || is_idle => {}
+            None => findings.push(self.in_sync(name)),
+        }
+
+        let judged = findings.iter().filter(|f| f.verdict != Verdict::Unknown);
+        let without_diff = |change: &Change| Change {
+            diff: None,
+            ..change.clone()
+        };
+        memory.services.extend(judged.map(|finding| ServiceMemory {
+            probe: name.to_owned(),
+            instance: finding.instance.clone(),
+            // It says that every item without a window was then known to match.
+            seen_at: if is_whole { now } else { seen },
+            window: finding.window.clone(),
+            changes: finding.changes.iter().map(without_diff).collect(),
+            ..ServiceMemory::default()
+        }));
+        findings
+    }
+
+    fn in_sync(&self, instance: &str) -> Finding {
+        Finding {
+            verdict: Verdict::InSync,
+            confidence: Confidence::Confirmed,
+            ..unknown(self.pair.name, instance, Vec::new())
+        }
+    }
+
+    /// When and how the path's drift became part of the baseline, if it did after `after`.
+    fn taken(&self, path: &str, after: Time) -> Option<(Time, Ending)> {
+        let taken = self.pair.baseline.head.taken.get(path);
+        taken.copied().filter(|(at, _)| *at >= after)
+    }
+
+    fn has_ended(&self, path: &str, window: &Window) -> bool {
+        self.pair.was_read(path) || self.taken(path, window.start).is_some()
+    }
+
+    fn window(
+        &self,
+        instance: &str,
+        changes: &[&Differing],
+        earlier: Option<&Window>,
+        seen: Time,
+    ) -> Window {
+        let paths = changes.iter().map(|d| d.change.path.clone()).collect();
+        if let Some(earlier) = earlier {
+            return Window {
+                paths,
+                ..earlier.clone()
+            };
+        }
+        let facts = self.sight.facts;
+        let bounds = changes.iter().map(|Differing { change, .. }| {
+            let taken = self.taken(&change.path, seen);
+            let matched = taken.map_or(seen, |(at, _)| at).min(facts.until);
+            // Times from before it last matched do not date the change.
+            let dated = (matched..=facts.until).contains(&change.at);
+            (matched, if dated { change.at } else { facts.until })
+        });
+        let (earliest, starts): (Vec<Time>, Vec<Time>) = bounds.unzip();
+        let start = starts.into_iter().min().unwrap_or(facts.until);
+        let machine = facts.system.machine.as_deref().unwrap_or_default();
+        let name = [self.sight.host, machine, self.pair.name, instance];
+        Window {
+            id: hex::encode(&Sha256::digest(format!("{}\0{start}", name.join("\0")))[..8]),
+            earliest_start: earliest.into_iter().min().unwrap_or(start),
+            start,
+            earliest_end: None,
+            end: None,
+            ended_by: None,
+            paths,
+        }
+    }
+
+    /// It ends with the last of its items.
+    fn close(&self, window: &Window, seen: Time) -> Window {
+        let (now, until) = (self.pair.now, self.sight.facts.until);
+        let last_seen = seen.max(window.start);
+        let ends = window.paths.iter().map(|path| {
+            if let Some((at, how)) = self.taken(path, window.start) {
+                return (at, at, how);
+            }
+            let found = now.found.get(path).map(|found| found.since);
+            let since = found
+                .or(now.missing.get(path).copied())
+                .or(now.listed_since);
+            match since.filter(|at| *at > window.start) {
+                // Saving counts as a sight of the part, and may have come after the change.
+                Some(at) if at < last_seen => (at, window.start, Ending::Revert),
+                Some(at) => (at.min(until), last_seen, Ending::Revert),
+                None => (until, window.start, Ending::Revert),
+            }
+        });
+        let (end, earliest, how) = ends.max().unwrap_or((until, last_seen, Ending::Revert));
+        let end = end.max(window.start);
+        Window {
+            earliest_end: Some(earliest.clamp(window.start, end)),
+            end: Some(end),
+            ended_by: Some(how),
+            ..window.clone()
+        }
+    }
+
+    fn drifted(&self, instance: &str, changes: &[&Differing], window: Window) -> Finding {
+        let (pair, head) = (self.pair, &self.pair.baseline.head);
+        let syntax = |path: &str| {
+            let scopes = [&pair.now.scope, &pair.before.scope];
+            scopes.iter().find_map(|s| s.files.get(path).copied())
+        };
+        let (severity, security) = security::assess(self.probe, changes, syntax);
+        let proven = changes.iter().any(|differing| differing.proven);
+        let mut evidence = vec![Evidence {
+            text: format!("the baseline was saved by {}", head.saved_by),
+            at: Some(pair.before.saved_at),
+        }];
+        evidence.extend((!proven).then(|| Evidence {
+            text: "the baseline does not hold it, and its times are newer than the baseline".into(),
+            at: None,
+        }));
+        evidence.push(Evidence {
+            text: "apply your configuration again, or run `confgap baseline accept`".into(),
+            at: None,
+        });
+        let until = self.sight.facts.until;
+        let dated = |Differing { change, .. }: &&Differing| Change {
+            at: change.at.clamp(window.start.min(until), until),
+            ..change.clone()
+        };
+        Finding {
+            verdict: Verdict::Stale,
+            confidence: match proven {
+                true => Confidence::Confirmed,
+                false => Confidence::Inferred,
+            },
+            remedy: Remedy::Manual,
+            changes: changes.iter().map(dated).collect(),
+            window: Some(window),
+            evidence,
+            severity: Some(severity),
+            security,
+            ..unknown(pair.name, instance, Vec::new())
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! Makes a host's next baseline: from all that was read, or from the drift that is accepted.
+
+use std::collections::BTreeSet;
+
+use super::Sight;
+use super::drift::Pair;
+use crate::model::{
+    Baseline, Change, Deed, Drift, Ending, Gap, Head, HostMemory, Part, PartFacts, Revision,
+    StateFacts, service_of,
+};
+
+/// Who revises a baseline, and why.
+#[derive(Debug, Clone)]
+pub struct Signature {
+    pub operator: String,
+    pub reason: Option<String>,
+}
+
+/// The items to accept. With no pattern, all.
+#[derive(Debug, Clone, Default)]
+pub struct Selection(pub Vec<String>);
+
+impl Selection {
+    pub fn takes(&self, path: &str) -> bool {
+        self.0.is_empty() || self.0.iter().any(|pattern| Self::names(pattern, path))
+    }
+
+    /// A pattern names itself, what lies below it, and what its wildcards match.
+    pub fn names(pattern: &str, path: &str) -> bool {
+        let below = path.strip_prefix(pattern.trim_end_matches('/'));
+        let options = glob::MatchOptions {
+            require_literal_separator: pattern.starts_with('/'),
+            ..glob::MatchOptions::new()
+        };
+        below
+            .is_some_and(|rest| rest.is_empty() || (path.starts_with('/') && rest.starts_with('/')))
+            || glob::Pattern::new(pattern).is_ok_and(|p| p.matches_with(path, options))
+    }
+}
+
+pub struct Revised {
+    /// Its texts are the facts' and the old baseline's.
+    pub baseline: Baseline,
+    pub revision: Revision,
+}
+
+fn drift(part: &str, change: &Change) -> Drift {
+    Drift {
+        probe: part.to_owned(),
+        path: change.path.clone(),
+        kind: change.kind,
+        diff: change.diff.clone(),
+    }
+}
+
+/// Each part that both have.
+fn pairs<'a>(baseline: &'a Baseline, state: &'a StateFacts) -> impl Iterator<Item = Pair<'a>> {
+    state.parts.iter().filter_map(move |(name, now)| {
+        Some(Pair {
+            name,
+            before: baseline.parts.get(name)?,
+            now,
+            baseline,
+            state,
+        })
+    })
+}
+
+fn revised(
+    sight: Sight<'_>,
+    mut baseline: Baseline,
+    action: Deed,
+    by: &Signature,
+    mut changes: Vec<Drift>,
+    note: Option<String>,
+) -> Revised {
+    // A file that two probes know is listed once, and for its service if it has one.
+    changes.sort_by_key(|drift| service_of(&drift.probe).is_none());
+    let mut listed = BTreeSet::new();
+    changes.retain(|drift| listed.insert(drift.path.clone()));
+    baseline.head.revision += 1;
+    baseline.head.revised_at = sight.read_at();
+    Revised {
+        revision: Revision {
+            host: sight.host.to_owned(),
+            revision: baseline.head.revision,
+            action,
+            at: sight.read_at(),
+            operator: by.operator.clone(),
+            reason: by.reason.clone(),
+            note,
+            changes,
+        },
+        baseline,
+    }
+}
+
+/// Replaces the parts that were read, and keeps the others. A host that was not read whole is
+/// refused.
+pub fn save(sight: Sight<'_>, old: Option<&Baseline>, by: &Signature) -> Result<Revised, Vec<Gap>> {
+    let facts = sight.facts;
+    let state = facts.state.as_ref().ok_or_else(Vec::new)?;
+    let of_parts = state.parts.values().flat_map(|part| &part.gaps);
+    let gaps: Vec<Gap> = facts.gaps.iter().chain(of_parts).cloned().collect();
+    if !gaps.is_empty() {
+        return Err(gaps);
+    }
+    let comparable = old.filter(|old| old.head.key_id == facts.key_id);
+    let lasting = comparable.filter(|old| !sight.was_rebuilt(old));
+    let mut note = match (old, comparable, lasting) {
+        (None, ..) => Some("the host's first baseline".to_owned()),
+        (_, None, _) => Some("the one before is under another key, and was not compared".into()),
+        (_, _, None) => Some("the host was rebuilt since the one before".into()),
+        _ => None,
+    };
+    let mut baseline = Baseline {
+        head: Head {
+            revision: old.map_or(0, |old| old.head.revision),
+            machine: facts.system.machine.clone(),
+            key_id: facts.key_id.clone(),
+            saved_at: sight.read_at(),
+            saved_by: by.operator.clone(),
+            ..Head::default()
+        },
+        ..lasting.cloned().unwrap_or_default()
+    };
+    // What was accepted in a part that is kept still bounds its windows.
+    let kept = (baseline.parts.iter()).any(|(name, _)| !state.parts.contains_key(name));
+    if let Some(old) = lasting.filter(|_| kept) {
+        baseline.head.taken.clone_from(&old.head.taken);
+    }
+    let mut changes = Vec::new();
+    for pair in comparable.into_iter().flat_map(|old| pairs(old, state)) {
+        if pair.before.recipe != pair.now.recipe {
+            note = Some(format!("{} has changed, and was not compared", pair.name));
+        }
+        for differing in pair.compare().differing.values() {
+            let taken = (facts.now, Ending::Saved);
+            let path = differing.change.path.clone();
+            (baseline.head.taken).extend(lasting.map(|_| (path, taken)));
+            changes.push(drift(pair.name, &differing.change));
+        }
+    }
+    for (name, now) in &state.parts {
+        let mut part = Part {
+            saved_at: facts.now,
+            recipe: now.recipe.clone(),
+            ..Part::default()
+        };
+        take_in(&mut part, now, service_of(name).is_some());
+        baseline.parts.insert(name.clone(), part);
+    }
+    Ok(revised(sight, baseline, Deed::Save, by, changes, note))
+}
+
+/// A stopped service names none of its files, so a service's leftovers stay.
+fn take_in(part: &mut Part, now: &PartFacts, with_leftovers: bool) {
+    part.scope.clone_from(&now.scope);
+    for (path, found) in &now.found {
+        match with_leftovers || !found.leftover {
+            true => _ = part.items.insert(path.clone(), found.item.clone()),
+            false => _ = part.scope.files.remove(path),
+        }
+    }
+}
+
+/// Takes in the selected drift that an earlier scan reported just as it is now. `None` if there
+/// is none.
+pub fn accept(
+    sight: Sight<'_>,
+    old: &Baseline,
+    memory: &HostMemory,
+    selection: &Selection,
+    by: &Signature,
+) -> Option<Revised> {
+    let state = sight.facts.state.as_ref()?;
+    if sight.was_rebuilt(old) || sight.obstacle(old).is_some() {
+        return None;
+    }
+    let known = (memory.services.iter()).filter(|known| old.parts.contains_key(&known.probe));
+    let shown: BTreeSet<_> = (known.flat_map(|known| &known.changes))
+        .map(|change| (&change.path, &change.digest))
+        .collect();
+    let mut baseline = old.clone();
+    let mut changes = Vec::new();
+    for pair in pairs(old, state) {
+        let compared = pair.compare();
+        let all = compared.differing.values().map(|d| &d.change);
+        let is_taken =
+            |c: &&Change| selection.takes(&c.path) && shown.contains(&(&c.path, &c.digest));
+        let taken: Vec<&Change> = all.filter(is_taken).collect();
+        let part = baseline.parts.get_mut(pair.name)?;
+        for change in &taken {
+            let path = &change.path;
+            match pair.now.found.get(path) {
+                Some(found) => part.items.insert(path.clone(), found.item.clone()),
+                None => part.items.remove(path),
+            };
+            let syntax = pair.now.scope.files.get(path);
+            (part.scope.files).extend(syntax.map(|&syntax| (path.clone(), syntax)));
+            let when = (sight.facts.now, Ending::Accepted);
+            baseline.head.taken.insert(path.clone(), when);
+            changes.push(drift(pair.name, change));
+        }
+        // An accepted config may include files that have not changed, and must now be watched.
+        if !taken.is_empty() && taken.len() == compared.differing.len() && compared.gaps.is_empty()
+        {
+            take_in(part, pair.now, true);
+        }
+    }
+    (!changes.is_empty()).then(|| revised(sight, baseline, Deed::Accept, by, changes, None))
+}

@@ -1,0 +1,75 @@
+//! Whether drift bears on security, and how much.
+
+use std::collections::BTreeMap;
+
+use super::drift::Differing;
+use crate::model::{Exposure, Severity, Syntax};
+use crate::probe::Probe;
+use crate::probe::dialect::Dialect;
+
+const MAX_EXPOSED: usize = 20;
+
+/// `syntax` says how a path is read.
+pub fn assess(
+    probe: &Probe,
+    changes: &[&Differing],
+    syntax: impl Fn(&str) -> Option<Syntax>,
+) -> (Severity, Option<Exposure>) {
+    let marks = &probe.security;
+    let mut exposed: Vec<(Severity, String)> = Vec::new();
+    let mut content_known = true;
+    for Differing { change, texts, .. } in changes {
+        let path = &change.path;
+        if let Some(state) = &probe.state {
+            let severity = state.severity.filter(|&severity| severity > Severity::Low);
+            exposed.extend(severity.map(|s| (s, format!("{path} was {}", change.kind))));
+            continue;
+        }
+        let Some(texts) = texts else {
+            if !marks.high.is_empty() || !marks.medium.is_empty() {
+                content_known = false;
+                let text = format!("what changed in {path} is not known");
+                exposed.push((Severity::Medium, text));
+            }
+            continue;
+        };
+        let dialect = match syntax(path) {
+            Some(Syntax::Unit) => Dialect::SystemdUnit,
+            Some(Syntax::Config) => probe.dialect,
+            _ => Dialect::Plain,
+        };
+        for (key, [before, now]) in differences(dialect, texts) {
+            let text = format!("{key}: in the baseline {before}, on disk {now}");
+            exposed.extend(marks.severity(&key).map(|severity| (severity, text)));
+        }
+    }
+    exposed.sort_by_key(|(severity, _)| std::cmp::Reverse(*severity));
+    let severity = exposed.first().map_or(Severity::Low, |(worst, _)| *worst);
+    let lines = exposed.into_iter().map(|(_, text)| text).take(MAX_EXPOSED);
+    let exposure = Exposure {
+        exposed: lines.collect(),
+        content_known,
+    };
+    (severity, (severity > Severity::Low).then_some(exposure))
+}
+
+/// The settings whose statements differ, each with its values in both texts.
+fn differences(dialect: Dialect, texts: &[String; 2]) -> Vec<(String, [String; 2])> {
+    let mut all: BTreeMap<String, [Vec<(String, String)>; 2]> = BTreeMap::new();
+    for (side, text) in texts.iter().enumerate() {
+        for setting in dialect.parse(text) {
+            let statement = (setting.block.join(" "), setting.value());
+            all.entry(setting.key).or_default()[side].push(statement);
+        }
+    }
+    let shown = |statements: Vec<(String, String)>| match statements.is_empty() {
+        true => "not set".to_owned(),
+        false => {
+            let values = statements.into_iter().map(|(_, value)| value);
+            values.take(5).collect::<Vec<_>>().join(" and ")
+        }
+    };
+    all.retain(|_, [before, now]| before != now);
+    let all = all.into_iter();
+    all.map(|(key, sides)| (key, sides.map(shown))).collect()
+}

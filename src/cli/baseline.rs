@@ -1,0 +1,378 @@
+//! `confgap baseline`
+
+use clap::{Args, Subcommand, ValueEnum};
+use serde_json::json;
+
+use super::history_args::{HistoryPlace, moment};
+use super::policy_args::ConfigArgs;
+use super::scan_args::{ScanArgs, runtime, scan_with_progress};
+use super::{Exit, print};
+use crate::app::baseline::Purpose;
+use crate::app::history::block_on;
+use crate::app::report::{limit, only_fleet};
+use crate::app::scan::operator;
+use crate::baseline::{Selection, Signature};
+use crate::error::{Error, Result};
+use crate::history::{self, Archive, Baselines};
+use crate::model::{Deed, HostRevised, SCHEMA, Time, is_item_name, listed_path};
+use crate::policy::Policy;
+use crate::report::baseline as report;
+
+const MAX_REASON_CHARS: usize = 2000;
+
+#[derive(Args)]
+pub struct BaselineCommand {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Record each host as it is now, after a good apply
+    Save(Box<Save>),
+    /// Make drift that a scan has reported part of the baseline
+    Accept(Box<Accept>),
+    /// Show which hosts have a baseline, or what one host's holds
+    Show(Show),
+    /// Show who saved or accepted what, when and why
+    Log(Log),
+}
+
+impl BaselineCommand {
+    pub fn run(self) -> Result<Exit> {
+        match self.action {
+            Action::Save(save) => save.run(),
+            Action::Accept(accept) => accept.run(),
+            Action::Show(show) => show.run(),
+            Action::Log(log) => log.run(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Format {
+    #[default]
+    Table,
+    Json,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+struct Output {
+    /// What to print on standard output
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+
+    /// Add each change's diff to the table
+    #[arg(long)]
+    diff: bool,
+}
+
+fn reason(text: &str) -> Result<String, String> {
+    match text.trim().chars().count() {
+        0 => Err("say why, for whoever reads the log".into()),
+        1..=MAX_REASON_CHARS => Ok(text.trim().to_owned()),
+        _ => Err(format!(
+            "a reason has at most {MAX_REASON_CHARS} characters"
+        )),
+    }
+}
+
+fn item(text: &str) -> Result<String, String> {
+    match text.starts_with('/') || is_item_name(text) {
+        true => Ok(text.to_owned()),
+        false => Err("expected a path, or a name such as package:curl, as a scan shows it".into()),
+    }
+}
+
+#[derive(Args)]
+struct Reading {
+    #[command(flatten)]
+    scan: ScanArgs,
+
+    #[command(flatten)]
+    output: Output,
+
+    #[command(flatten)]
+    config: ConfigArgs,
+}
+
+impl Reading {
+    /// Reads the hosts, revises their baselines and prints what was done.
+    fn revise(mut self, action: Deed, purpose: Purpose) -> Result<Vec<HostRevised>> {
+        let settings = self.config.load()?;
+        self.scan.baseline = Some(purpose);
+        let runtime = runtime()?;
+        let hosts = runtime.block_on(async {
+            let fleet = self.scan.fleet()?;
+            let policy = Policy::load(&settings, Time::now())?;
+            let scanner = self.scan.scanner(&settings, policy, &fleet.sources)?;
+            let reach = self.scan.reach(&fleet, &settings)?;
+            let scan = scan_with_progress(&scanner, &fleet, &reach).await?;
+            let results = scanner.baseline.iter().flat_map(|own| own.results(&scan));
+            Ok::<_, Error>(results.collect::<Vec<_>>())
+        });
+        // A name lookup that still hangs must not hold the process.
+        runtime.shutdown_background();
+        let hosts = hosts?;
+        print(&match self.output.format {
+            Format::Table => report::revised(action, &hosts, self.output.diff),
+            Format::Json => {
+                format!(
+                    "{:#}\n",
+                    json!({"schema": SCHEMA, "action": action, "hosts": hosts})
+                )
+            }
+        })?;
+        Ok(hosts)
+    }
+}
+
+#[derive(Args)]
+struct Save {
+    /// Why, for the log
+    #[arg(long, value_name = "TEXT", value_parser = reason)]
+    reason: Option<String>,
+
+    /// Also record this file, folder or pattern, now and in later saves; !PATTERN leaves some out
+    #[arg(long, value_name = "PATH", value_parser = listed_path)]
+    path: Vec<String>,
+
+    /// Stop recording a path that an earlier save was given
+    #[arg(long, value_name = "PATH", value_parser = listed_path)]
+    drop_path: Vec<String>,
+
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Save {
+    fn run(self) -> Result<Exit> {
+        let purpose = Purpose::Save {
+            by: Signature {
+                operator: operator(),
+                reason: self.reason,
+            },
+            add: self.path,
+            drop: self.drop_path,
+        };
+        let hosts = self.reading.revise(Deed::Save, purpose)?;
+        Ok(match hosts.iter().all(|host| host.complete) {
+            true => Exit::Clean,
+            false => Exit::Incomplete,
+        })
+    }
+}
+
+#[derive(Args)]
+struct Accept {
+    /// Why the drift is right, for the log
+    #[arg(long, value_name = "TEXT", value_parser = reason)]
+    reason: String,
+
+    /// Only this file, folder, pattern or item, such as package:curl; may be repeated [default: all]
+    #[arg(long, value_name = "PATH", value_parser = item)]
+    path: Vec<String>,
+
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Accept {
+    fn run(self) -> Result<Exit> {
+        let purpose = Purpose::Accept {
+            by: Signature {
+                operator: operator(),
+                reason: Some(self.reason),
+            },
+            selection: Selection(self.path.clone()),
+        };
+        let hosts = self.reading.revise(Deed::Accept, purpose)?;
+        if hosts.iter().any(|host| !host.unseen.is_empty()) {
+            return Ok(Exit::Found);
+        }
+        if hosts.iter().any(|host| !host.complete) {
+            return Ok(Exit::Incomplete);
+        }
+        let revisions = || hosts.iter().flat_map(|host| &host.revision);
+        let is_idle = |pattern: &&String| {
+            let mut taken = revisions().flat_map(|revision| &revision.changes);
+            !taken.any(|drift| Selection::names(pattern, &drift.path))
+        };
+        match self.path.iter().find(is_idle) {
+            Some(pattern) => Err(Error::new(format!("--path {pattern} matches no drift"))
+                .hint("give it as `confgap scan --baseline` shows it")),
+            None => Ok(Exit::Clean),
+        }
+    }
+}
+
+#[derive(Args)]
+struct Stored {
+    #[command(flatten)]
+    place: HistoryPlace,
+
+    /// The fleet that scans of this inventory are kept under. The inventory is not read
+    #[arg(short, long, value_name = "SOURCE")]
+    inventory: Vec<String>,
+
+    #[command(flatten)]
+    config: ConfigArgs,
+}
+
+impl Stored {
+    /// `host` may settle which fleet is meant.
+    async fn open(&self, host: Option<&str>) -> Result<Baselines> {
+        let settings = self.config.load()?;
+        let archive = Archive::open(&self.place.path(&settings)?)?;
+        let derived =
+            || (!self.inventory.is_empty()).then(|| history::default_fleet(&self.inventory));
+        let fleet = match self.place.named_fleet(&settings).or_else(derived) {
+            Some(fleet) => Some(fleet),
+            None => only_fleet(&archive, &archive.fleet_names(None).await?, host).await?,
+        };
+        Ok(archive.baselines(&fleet.unwrap_or_default()))
+    }
+}
+
+#[derive(Args)]
+struct Show {
+    /// The host whose items to list [default: a line for each host]
+    host: Option<String>,
+
+    /// Only this probe's items; may be given more than once
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "host")]
+    probe: Vec<String>,
+
+    /// Add each file's redacted text
+    #[arg(long, requires = "host")]
+    text: bool,
+
+    /// What to print on standard output
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+
+    #[command(flatten)]
+    stored: Stored,
+}
+
+impl Show {
+    fn run(self) -> Result<Exit> {
+        match &self.host {
+            Some(host) => self.one(host),
+            None => self.all(),
+        }
+    }
+
+    fn all(&self) -> Result<Exit> {
+        let hosts = block_on(async { self.stored.open(None).await?.hosts().await })?;
+        print(&match self.format {
+            Format::Table => report::hosts(&hosts),
+            Format::Json => {
+                let rows = hosts.iter().map(|(host, head)| {
+                    let summary = head.as_ref().map(|head| {
+                        json!({"revision": head.revision, "saved_at": head.saved_at,
+                            "saved_by": head.saved_by, "revised_at": head.revised_at})
+                    });
+                    json!({"host": host, "baseline": summary})
+                });
+                format!(
+                    "{:#}\n",
+                    json!({"schema": SCHEMA, "hosts": Vec::from_iter(rows)})
+                )
+            }
+        })?;
+        let all_have_one = !hosts.is_empty() && hosts.iter().all(|(_, head)| head.is_some());
+        Ok(if all_have_one {
+            Exit::Clean
+        } else {
+            Exit::Incomplete
+        })
+    }
+
+    fn one(&self, host: &str) -> Result<Exit> {
+        let read = async {
+            self.stored
+                .open(Some(host))
+                .await?
+                .get(host, [].into())
+                .await
+        };
+        let Some(mut baseline) = block_on(read)? else {
+            print(&match self.format {
+                Format::Table => format!("{} has no baseline.\n", crate::text::printable(host)),
+                Format::Json => {
+                    format!(
+                        "{:#}\n",
+                        json!({"schema": SCHEMA, "host": host, "baseline": null})
+                    )
+                }
+            })?;
+            return Ok(Exit::Incomplete);
+        };
+        let is_of = |part: &str, probe: &String| {
+            part == probe || crate::model::service_of(part) == Some(probe)
+        };
+        let is_unknown = |probe: &&String| !baseline.parts.keys().any(|part| is_of(part, probe));
+        if let Some(probe) = self.probe.iter().find(is_unknown) {
+            return Err(Error::new(format!(
+                "the baseline of {host} has no probe `{probe}`"
+            )));
+        }
+        let is_wanted = |part: &str| self.probe.iter().any(|probe| is_of(part, probe));
+        (baseline.parts).retain(|part, _| self.probe.is_empty() || is_wanted(part));
+        let (head, parts) = (&baseline.head, &baseline.parts);
+        let text = |id: &String| baseline.texts.get(id).filter(|_| self.text);
+        let items = parts.iter().flat_map(|(probe, part)| {
+            part.items.iter().map(move |(path, item)| {
+                json!({"probe": probe, "path": path, "about": Vec::from_iter(item.about.lines()),
+                    "digest": item.digest, "text": item.text.as_ref().and_then(text)})
+            })
+        });
+        let listed = parts.values().flat_map(|part| &part.scope.listed);
+        print(&match self.format {
+            Format::Table => report::items(host, &baseline, self.text),
+            Format::Json => {
+                let whole = json!({"revision": head.revision, "saved_at": head.saved_at,
+                    "saved_by": head.saved_by, "revised_at": head.revised_at,
+                    "listed": Vec::from_iter(listed), "items": Vec::from_iter(items)});
+                format!(
+                    "{:#}\n",
+                    json!({"schema": SCHEMA, "host": host, "baseline": whole})
+                )
+            }
+        })?;
+        Ok(Exit::Clean)
+    }
+}
+
+#[derive(Args)]
+struct Log {
+    /// Only the hosts that match this pattern
+    #[arg(short, long, value_name = "PATTERN")]
+    limit: Option<String>,
+
+    /// From this time: 2026-08-11, RFC 3339, or a span back such as 7d
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+
+    #[command(flatten)]
+    stored: Stored,
+
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Log {
+    fn run(self) -> Result<Exit> {
+        let since = (self.since.as_ref()).map(|text| moment("--since", text, Time::now()));
+        let since = since.transpose()?.map(|m| m.first).unwrap_or_default();
+        let hosts = self.limit.as_deref().map(limit).transpose()?;
+        let entries = block_on(async { self.stored.open(None).await?.log(since, hosts).await })?;
+        print(&match self.output.format {
+            Format::Table => report::log(&entries, self.output.diff),
+            Format::Json => format!("{:#}\n", json!({"schema": SCHEMA, "revisions": entries})),
+        })?;
+        Ok(Exit::Clean)
+    }
+}

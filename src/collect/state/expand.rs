@@ -1,0 +1,157 @@
+//! From patterns and folders to the paths that they stand for.
+
+use futures::future::join_all;
+
+use super::files::Wanted;
+use super::{unreadable, whole};
+use crate::collect::Host;
+use crate::collect::fs::{Lookup, join, parent};
+use crate::model::{Gap, PartFacts, Syntax};
+use crate::probe::state::Files;
+use crate::probe::{Globs, has_wildcard};
+
+const MAX_FILES: usize = 10_000;
+const MAX_DEPTH: usize = 24;
+const MAX_INCLUDE_LEVELS: usize = 8;
+
+pub struct Expansion {
+    syntax: Syntax,
+    /// A folder stands for everything below it.
+    deep: bool,
+    patterns: Vec<String>,
+    paths: Vec<String>,
+    gaps: Vec<Gap>,
+}
+
+impl Expansion {
+    pub fn add_to(self, wanted: &mut Wanted, part: &mut PartFacts) {
+        for path in self.paths {
+            wanted.entry(path).or_insert((self.syntax, None));
+        }
+        let patterns = match self.deep {
+            true => &mut part.scope.trees,
+            false => &mut part.scope.patterns,
+        };
+        patterns.extend(self.patterns.into_iter().map(|p| (p, self.syntax)));
+        part.gaps.extend(self.gaps);
+    }
+}
+
+/// A state probe's files, with those that they include.
+pub async fn source(host: &Host<'_>, source: &Files, except: &Globs) -> Expansion {
+    let mut all = patterns(host, source.paths.to_vec(), source.syntax, true, except).await;
+    let Some(rule) = &source.includes else {
+        return all;
+    };
+    let mut searched = 0;
+    for _ in 0..MAX_INCLUDE_LEVELS {
+        let paths = &all.paths[searched..];
+        let texts = join_all(paths.iter().map(|path| whole(host, path))).await;
+        let mut named = Vec::new();
+        // One that cannot be read is reported when it is read for its own sake.
+        for (path, text) in paths.iter().zip(texts) {
+            let text = text.ok().and_then(|(text, _)| text).unwrap_or_default();
+            let found = text.lines().filter_map(|line| rule.captures(line)?.get(1));
+            named.extend(found.map(|name| join(parent(path), name.as_str())));
+        }
+        named.retain(|pattern| !all.patterns.contains(pattern));
+        if named.is_empty() {
+            return all;
+        }
+        searched = all.paths.len();
+        let more = patterns(host, named, source.syntax, true, except).await;
+        all.patterns.extend(more.patterns);
+        all.paths.extend(more.paths);
+        all.gaps.extend(more.gaps);
+    }
+    let reason = format!("its files have over {MAX_INCLUDE_LEVELS} levels of includes");
+    (all.gaps).push(Gap::new(reason, "look for an include that loops"));
+    all
+}
+
+pub async fn patterns(
+    host: &Host<'_>,
+    patterns: Vec<String>,
+    syntax: Syntax,
+    deep: bool,
+    except: &Globs,
+) -> Expansion {
+    let (mut paths, mut gaps) = (Vec::new(), Vec::new());
+    let matched = join_all(patterns.iter().map(|pattern| matches(host, pattern))).await;
+    let (tops, hidden): (Vec<_>, Vec<_>) = matched.into_iter().unzip();
+    gaps.extend(hidden.iter().flatten().map(|path| unreadable(host, path)));
+    let mut tops: Vec<String> = tops.into_iter().flatten().collect();
+    tops.retain(|path| !except.matches(path));
+    let found = join_all(tops.iter().map(|path| host.fs.resolve(path))).await;
+    let own = join_all(tops.iter().map(|path| super::files::link_at(host, path))).await;
+    // Each as it is spelled, and without links.
+    let mut folders: Vec<(String, String)> = Vec::new();
+    for ((path, resolved), link) in tops.into_iter().zip(found).zip(own) {
+        let is_folder = resolved.stat().is_some_and(|stat| stat.is_folder());
+        if is_folder && deep {
+            folders.push((path.clone(), resolved.real));
+        }
+        let exists = resolved.end != Lookup::Missing || link.is_some();
+        if resolved.end == Lookup::Hidden || (exists && takes(syntax, is_folder, link.is_some())) {
+            paths.push(path);
+        }
+    }
+    for depth in 0.. {
+        if paths.len() > MAX_FILES || (depth > MAX_DEPTH && !folders.is_empty()) {
+            let reason = format!(
+                "{} holds over {MAX_FILES} files or {MAX_DEPTH} levels of folders",
+                patterns.join(", ")
+            );
+            gaps.push(Gap::new(reason, "name the files that matter"));
+            paths.clear();
+            break;
+        }
+        if folders.is_empty() {
+            break;
+        }
+        let listings = join_all(folders.iter().map(|(_, real)| host.fs.list(real))).await;
+        for ((folder, real), listing) in std::mem::take(&mut folders).into_iter().zip(listings) {
+            gaps.extend(listing.is_none().then(|| unreadable(host, &folder)));
+            for (name, stat) in listing.iter().flat_map(|entries| entries.iter()) {
+                let path = join(&folder, name);
+                if except.matches(&path) {
+                    continue;
+                }
+                if stat.is_folder() {
+                    folders.push((path.clone(), join(&real, name)));
+                }
+                paths.extend(takes(syntax, stat.is_folder(), stat.is_link()).then_some(path));
+            }
+        }
+    }
+    Expansion {
+        syntax,
+        deep,
+        patterns,
+        paths,
+        gaps,
+    }
+}
+
+fn takes(syntax: Syntax, is_folder: bool, is_link: bool) -> bool {
+    match syntax {
+        Syntax::Link => is_link,
+        Syntax::Public => true,
+        _ => !is_folder,
+    }
+}
+
+/// The paths that a pattern matches, and the folders that could not be searched.
+async fn matches(host: &Host<'_>, pattern: &str) -> (Vec<String>, Vec<String>) {
+    if !has_wildcard(pattern) {
+        return (vec![pattern.to_owned()], Vec::new());
+    }
+    let (paths, picked) = host.fs.glob(pattern).await;
+    let hidden = picked
+        .into_iter()
+        .filter(|folder| match &folder.folder.end {
+            Lookup::Found(stat) => stat.is_folder() && folder.entries.is_none(),
+            other => *other == Lookup::Hidden,
+        });
+    (paths, hidden.map(|folder| folder.path).collect())
+}

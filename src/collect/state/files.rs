@@ -1,0 +1,177 @@
+//! Turns paths into items: content, mode, owner and link target.
+
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
+use futures::join;
+
+use super::{Share, settled_since, text, unreadable};
+use crate::collect::Host;
+use crate::collect::fs::{Lookup, Resolved, file_name, parent};
+use crate::collect::stat::Stat;
+use crate::model::{Found, Item, Scope, Syntax, Time, text_id};
+use crate::probe::Probe;
+
+/// A longer file is only hashed.
+const MAX_TEXT_BYTES: u64 = 512 << 10;
+/// A longer one is known by its size and its ctime.
+const MAX_HASHED_BYTES: u64 = 256 << 20;
+
+/// By path: how to read it, and its redacted text if a service's facts already have that.
+pub type Wanted<'a> = BTreeMap<String, (Syntax, Option<&'a str>)>;
+
+enum Outcome {
+    Found(Found, Option<String>),
+    Missing(Time),
+    Unread,
+}
+
+/// What lies here is made anew at each boot.
+pub fn is_volatile(path: &str) -> bool {
+    let folders = ["/run/", "/var/run/", "/proc/", "/sys/", "/dev/"];
+    folders.iter().any(|folder| path.starts_with(folder))
+}
+
+/// Reads `wanted`, and whatever else the baseline has.
+pub async fn read(
+    host: &Host<'_>,
+    probe: &Probe,
+    wanted: Wanted<'_>,
+    before: &Scope,
+    share: &mut Share,
+) {
+    let own = wanted.iter().map(|(path, &(how, text))| (path, how, text));
+    let earlier = (before.files.iter()).filter(|(path, _)| !wanted.contains_key(*path));
+    let all: Vec<_> = (own.chain(earlier.map(|(path, &how)| (path, how, None)))).collect();
+    let reads = (all.iter()).map(|&(path, syntax, text)| one(host, probe, path, syntax, text));
+    let part = &mut share.part;
+    for (&(path, syntax, _), outcome) in all.iter().zip(join_all(reads).await) {
+        let leftover = !wanted.contains_key(path);
+        if !leftover || matches!(outcome, Outcome::Found(..)) {
+            part.scope.files.insert(path.clone(), syntax);
+        }
+        match outcome {
+            Outcome::Found(mut found, text) => {
+                found.leftover = leftover;
+                found.item.text = text.as_deref().map(text_id);
+                share.texts.extend(found.item.text.clone().zip(text));
+                part.found.insert(path.clone(), found);
+            }
+            Outcome::Missing(since) => _ = part.missing.insert(path.clone(), since),
+            Outcome::Unread => part.gaps.push(unreadable(host, path)),
+        }
+    }
+}
+
+/// The link that `path` itself is, if it is one.
+pub async fn link_at(host: &Host<'_>, path: &str) -> Option<Stat> {
+    let (folder, _) = join!(host.fs.resolve(parent(path)), host.fs.resolve(path));
+    let own = crate::collect::fs::join(&folder.real, file_name(path));
+    (folder.stat().and(host.fs.known(&own))).filter(Stat::is_link)
+}
+
+async fn one(
+    host: &Host<'_>,
+    probe: &Probe,
+    path: &str,
+    syntax: Syntax,
+    known: Option<&str>,
+) -> Outcome {
+    let (resolved, link) = join!(host.fs.resolve(path), link_at(host, path));
+    let passed = resolved.way.iter().map(|(_, stat)| stat);
+    let own = passed.filter(|stat| stat.is_link()).chain(resolved.stat());
+    let mut found = Found {
+        touched: own.map(|stat| stat.times.ctime).max().unwrap_or_default(),
+        since: settled_since(&resolved),
+        birth: (link.as_ref().or(resolved.stat())).and_then(|stat| stat.times.birth),
+        ..Found::default()
+    };
+    let mut text = None;
+    if let Some(link) = &link {
+        found.item.about = format!("link: {}\n", link.target);
+        // What such a link leads to is for a reboot to change.
+        if syntax == Syntax::Link || is_volatile(&resolved.real) {
+            found.since = link.times.ctime;
+            return Outcome::Found(found, None);
+        }
+    }
+    match &resolved.end {
+        Lookup::Hidden => return Outcome::Unread,
+        Lookup::Missing if link.is_some() => found.item.about += "leads to: nothing\n",
+        Lookup::Missing => return Outcome::Missing(found.since),
+        Lookup::Found(stat) if stat.is_folder() && syntax != Syntax::Public => {
+            return Outcome::Missing(found.since);
+        }
+        Lookup::Found(stat) => {
+            found.item.about += &about(stat);
+            if stat.is_regular() {
+                let file = (path, &resolved, stat);
+                match content(host, probe, file, syntax, known, &mut found.item).await {
+                    Some(redacted) => text = redacted,
+                    None => return Outcome::Unread,
+                }
+            }
+        }
+    }
+    Outcome::Found(found, text)
+}
+
+fn about(stat: &Stat) -> String {
+    let kind = match stat {
+        _ if stat.is_regular() => "",
+        _ if stat.is_folder() => "type: folder\n",
+        _ => "type: special file\n",
+    };
+    let mode = stat.mode & 0o7777;
+    format!("{kind}mode: {mode:04o}\nowner: {}:{}\n", stat.uid, stat.gid)
+}
+
+/// Sets the item's digest, and gives the text that may be kept. `None` if it cannot be read.
+async fn content(
+    host: &Host<'_>,
+    probe: &Probe,
+    (path, resolved, stat): (&str, &Resolved, &Stat),
+    syntax: Syntax,
+    known: Option<&str>,
+    item: &mut Item,
+) -> Option<Option<String>> {
+    if stat.size > MAX_HASHED_BYTES {
+        item.about += &format!("size: {}\nchanged: {}\n", stat.size, stat.times.ctime);
+        return Some(None);
+    }
+    let real = &resolved.real;
+    let only_hashed = (probe.state.iter()).any(|state| {
+        let patterns = &state.only_hashed;
+        patterns.matches(path) || patterns.matches(real)
+    });
+    let raw = async {
+        let wanted = known.is_none() && !only_hashed && may_show(syntax, resolved, stat);
+        match wanted && !host.fs.holds_private_key(real).await {
+            true => host.fs.read(real).await.filter(|raw| !raw.contains('\0')),
+            false => None,
+        }
+    };
+    let (sum, raw) = join!(host.fs.sha256(real), raw);
+    let counted = match raw.as_deref().filter(|_| syntax == Syntax::Crontab) {
+        // `crontab` writes the time of day into a comment.
+        Some(raw) => text::without_comments(raw).collect::<Vec<_>>().join("\n"),
+        None => sum?,
+    };
+    item.digest = Some(host.key.digest(counted.as_bytes()));
+    let redacted = raw.map(|raw| text::redact(host.redactor, probe, path, syntax, &raw));
+    let known = known.filter(|_| stat.size <= MAX_TEXT_BYTES);
+    Some(redacted.or(known.map(str::to_owned)))
+}
+
+fn may_show(syntax: Syntax, resolved: &Resolved, stat: &Stat) -> bool {
+    let way = || resolved.way.iter().map(|(_, step)| step);
+    // A user's link must not lead us to somebody else's file.
+    let is_honest = way().all(|step| !step.is_link() || step.uid == 0 || step.uid == stat.uid);
+    let is_public = stat.mode & 0o004 != 0 && way().all(|step| step.mode & 0o001 != 0);
+    let allowed = match syntax {
+        Syntax::Hashed | Syntax::Link => false,
+        Syntax::Public => is_public,
+        _ => is_honest,
+    };
+    allowed && stat.size <= MAX_TEXT_BYTES
+}

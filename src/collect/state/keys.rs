@@ -1,0 +1,297 @@
+//! The keys that sshd would accept from files, as fingerprints.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use futures::future::join_all;
+use futures::join;
+use sha2::{Digest, Sha256};
+
+use super::lines::named;
+use super::text::without_comments;
+use super::{unreadable, whole};
+use crate::collect::fs::{Lookup, join, parent};
+use crate::collect::redact::Redactor;
+use crate::collect::{Host, process};
+use crate::model::{Gap, PartFacts, Time};
+use crate::probe::Globs;
+use crate::probe::dialect::Dialect;
+use crate::probe::state::{AuthorizedKeys, State};
+
+const SETTING: &str = "authorizedkeysfile";
+const MAX_INCLUDE_LEVELS: usize = 16;
+/// Stands for the user of a file that is the same for all.
+const EVERYBODY: &str = "*";
+
+struct User {
+    name: String,
+    uid: String,
+    home: String,
+}
+
+/// The values of `AuthorizedKeysFile`.
+#[derive(Default)]
+struct Places {
+    /// The first statement outside any `Match` block.
+    general: Option<Vec<String>>,
+    /// Those inside one. They are looked for for every user.
+    conditional: Vec<String>,
+    /// When the config last changed.
+    since: Time,
+}
+
+pub async fn read(host: &Host<'_>, state: &State, rule: &AuthorizedKeys) -> PartFacts {
+    let mut part = PartFacts::default();
+    let (templates, users, mut since) = match join!(templates(host, rule), users(host, rule)) {
+        (Ok((templates, one)), Ok((users, other))) => (templates, users, one.max(other)),
+        (Err(gap), _) | (_, Err(gap)) => {
+            part.gaps.push(gap);
+            return part;
+        }
+    };
+    let files = users.iter().flat_map(|user| {
+        let templates = templates.iter();
+        templates.filter_map(move |template| file_of(template, user))
+    });
+    let files: BTreeSet<(&str, String)> = files.collect();
+    let texts = join_all(files.iter().map(|(_, path)| whole(host, path))).await;
+    let word = state.item.as_deref().unwrap_or_default();
+    let mut items: BTreeMap<String, (BTreeSet<String>, Time)> = BTreeMap::new();
+    let general = since;
+    for ((user, path), text) in files.iter().zip(texts) {
+        let (text, at) = match text {
+            Ok(read) => read,
+            Err(gap) => {
+                part.unread.push(format!("{word}:{user}:"));
+                part.gaps.push(gap);
+                continue;
+            }
+        };
+        // A missing file counts too: its keys may have gone with it.
+        since = since.max(at);
+        let lines = without_comments(text.as_deref().unwrap_or_default());
+        for (fingerprint, about) in lines.filter_map(|line| key(host.redactor, line)) {
+            let item = (items.entry(format!("{word}:{user}:{fingerprint}"))).or_default();
+            item.0.insert(format!("file: {path}\n{about}"));
+            item.1 = item.1.max(at).max(general);
+        }
+    }
+    let found = |(name, (about, at))| (name, named(String::from_iter(about), at));
+    part.found = items.into_iter().map(found).collect();
+    part.listed_since = Some(since);
+    part
+}
+
+/// Whose keys the file holds, and its path.
+fn file_of<'a>(template: &str, user: &'a User) -> Option<(&'a str, String)> {
+    let template = template.strip_prefix("~/").unwrap_or(template);
+    let mut path = String::new();
+    let mut chars = template.chars();
+    while let Some(c) = chars.next() {
+        match c {
+            '%' => match chars.next()? {
+                'h' => path += &user.home,
+                'u' => path += &user.name,
+                'U' if !user.uid.is_empty() => path += &user.uid,
+                '%' => path.push('%'),
+                _ => return None,
+            },
+            _ => path.push(c),
+        }
+    }
+    let is_shared = path.starts_with('/') && path == template.replace("%%", "%");
+    let owner = if is_shared { EVERYBODY } else { &user.name };
+    Some((owner, join(&user.home, &path)))
+}
+
+async fn users(host: &Host<'_>, rule: &AuthorizedKeys) -> Result<(Vec<User>, Time), Gap> {
+    let homes = join_all(rule.homes.iter().map(|folder| host.fs.resolve(folder)));
+    let (listed, homes) = join!(whole(host, &rule.users), homes);
+    let (text, since) = listed?;
+    let text = text.ok_or_else(|| unreadable(host, &rule.users))?;
+    let user = |line: &str| match line.split(':').collect::<Vec<_>>()[..] {
+        [name, _, uid, _, _, home, ..] => Some(User {
+            name: name.to_owned(),
+            uid: uid.to_owned(),
+            home: join("/", home),
+        }),
+        _ => None,
+    };
+    let mut users: Vec<User> = without_comments(&text).filter_map(user).collect();
+    for (folder, resolved) in rule.homes.iter().zip(homes) {
+        if resolved.end == Lookup::Missing {
+            continue;
+        }
+        let entries = host.fs.list(&resolved.real).await;
+        let entries = entries.ok_or_else(|| unreadable(host, folder))?;
+        for (name, stat) in entries.iter().filter(|(_, stat)| stat.is_folder()) {
+            let home = join(folder, name);
+            let is_his =
+                |user: &User| user.name == *name || user.home.trim_end_matches('/') == home;
+            if name != "lost+found" && !users.iter().any(is_his) {
+                let (name, uid) = (name.clone(), stat.uid.to_string());
+                users.push(User { name, uid, home });
+            }
+        }
+    }
+    Ok((users, since))
+}
+
+/// Every value of the setting that one of the host's servers could use.
+async fn templates(host: &Host<'_>, rule: &AuthorizedKeys) -> Result<(Vec<String>, Time), Gap> {
+    let tasks = host.system.children(1).filter(|t| t.name == rule.process);
+    let (servers, usual) = join!(
+        join_all(tasks.map(|task| process::inspect(host, task))),
+        join_all(rule.config.iter().map(|path| host.fs.resolve(path))),
+    );
+    let usual = usual.iter().position(|file| file.end != Lookup::Missing);
+    let usual = usual.map(|at| rule.config[at].clone());
+    let servers = servers.into_iter().flatten();
+    let servers = servers.filter(|server| server.user.uid == 0 && !server.contained);
+    let mut starts: BTreeSet<_> = servers
+        .map(|server| flags(&server.argv.join(" ")))
+        .collect();
+    if starts.is_empty() {
+        starts.insert((None, None));
+    }
+    let base = rule.config.first().map_or("/", |path| parent(path));
+    let (mut all, mut since) = (BTreeSet::new(), Time::default());
+    for (config, given) in starts {
+        let mut places = Places {
+            general: given,
+            ..Places::default()
+        };
+        if let Some(config) = config.or(usual.clone()) {
+            follow(host, base, &config, false, 0, &mut places).await?;
+        }
+        all.extend(places.general.unwrap_or_else(|| rule.default.clone()));
+        all.extend(places.conditional);
+        since = since.max(places.since);
+    }
+    all.retain(|template| !template.eq_ignore_ascii_case("none"));
+    Ok((all.into_iter().collect(), since))
+}
+
+/// The config and the value of the setting that a server's command line gives.
+fn flags(title: &str) -> (Option<String>, Option<Vec<String>>) {
+    let title = title.split(" [listener]").next().unwrap_or_default();
+    let (mut config, mut given) = (None, None);
+    for flag in title.split(" -").skip(1) {
+        let flag = flag.trim_start_matches(['D', 'e', '4', '6', 'q']);
+        if let Some(path) = flag.strip_prefix('f') {
+            config = Some(join("/", path.trim()));
+        }
+        let option = flag.strip_prefix('o').map(|text| Dialect::Sshd.parse(text));
+        let option = option.into_iter().flatten().find(|s| s.is(SETTING));
+        given = given.or(option.map(|setting| setting.values));
+    }
+    (config, given)
+}
+
+async fn follow(
+    host: &Host<'_>,
+    base: &str,
+    path: &str,
+    in_block: bool,
+    depth: usize,
+    places: &mut Places,
+) -> Result<(), Gap> {
+    if depth > MAX_INCLUDE_LEVELS {
+        let reason = format!("{path} is over {MAX_INCLUDE_LEVELS} levels of includes deep");
+        return Err(Gap::new(reason, "look for an include that loops"));
+    }
+    let (text, since) = whole(host, path).await?;
+    places.since = places.since.max(since);
+    for setting in Dialect::Sshd.parse(&text.unwrap_or_default()) {
+        let in_block = in_block || !setting.block.is_empty();
+        if setting.is("include") {
+            for pattern in &setting.values {
+                let (paths, picked) = host.fs.glob(&join(base, pattern)).await;
+                let mut hidden = picked.iter().filter(|folder| folder.entries.is_none());
+                if let Some(folder) = hidden.find(|folder| folder.folder.end != Lookup::Missing) {
+                    return Err(unreadable(host, &folder.path));
+                }
+                for path in paths {
+                    Box::pin(follow(host, base, &path, in_block, depth + 1, places)).await?;
+                }
+            }
+        } else if setting.is(SETTING) && in_block {
+            places.conditional.extend(setting.values);
+        } else if setting.is(SETTING) {
+            places.general.get_or_insert(setting.values);
+        }
+    }
+    Ok(())
+}
+
+/// Splits at each `separator` that is not in double quotes.
+fn split(text: &str, separator: impl Fn(char) -> bool) -> Vec<&str> {
+    let (mut quoted, mut escaped) = (false, false);
+    let ends = |c: char| {
+        quoted ^= c == '"' && !escaped;
+        escaped = c == '\\';
+        !quoted && separator(c)
+    };
+    text.split(ends).filter(|word| !word.is_empty()).collect()
+}
+
+/// The fingerprint of the key on a line, as `ssh-keygen -l` prints it, and what else the line says.
+fn key(redactor: &Redactor, line: &str) -> Option<(String, String)> {
+    let words = split(line, |c| c == ' ' || c == '\t');
+    let blob = |at: usize| {
+        let word = words.get(at).filter(|word| word.starts_with("AAAA"))?;
+        Some((at, STANDARD.decode(word).ok()?))
+    };
+    let (at, blob) = blob(1).or_else(|| blob(2))?;
+    let mut about = format!("type: {}\n", words[at - 1]);
+    let options = (at == 2).then(|| split(words[0], |c| c == ','));
+    for option in options.into_iter().flatten() {
+        let is_secret = |name: &str| ["command", "environment"].contains(&&*name.to_lowercase());
+        about += &match option.split_once('=').filter(|(name, _)| is_secret(name)) {
+            Some((name, value)) => format!("option: {name}={}\n", redactor.mask(value)),
+            None => format!("option: {option}\n"),
+        };
+    }
+    if words.len() > at + 1 {
+        let comment = redactor.value("comment", &words[at + 1..].join(" "), &Globs::default());
+        about += &format!("comment: {comment}\n");
+    }
+    let fingerprint = STANDARD_NO_PAD.encode(Sha256::digest(blob));
+    Some((format!("SHA256:{fingerprint}"), about))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::DigestKey;
+
+    #[test]
+    fn options_are_kept_and_cannot_pass_for_the_key() {
+        let redactor = Redactor::new(DigestKey::random());
+        let bare = key(&redactor, "ssh-ed25519 AAAAC3Nz").unwrap();
+        let line = r#"from="a,b",command="x \" ssh-rsa AAAAB3Nz hunter2" ssh-ed25519 AAAAC3Nz me"#;
+        let (fingerprint, about) = key(&redactor, line).unwrap();
+        assert_eq!(fingerprint, bare.0);
+        assert!(about.starts_with("type: ssh-ed25519\noption: from=\"a,b\"\noption: command=<red"));
+        assert!(about.ends_with("comment: me\n") && !about.contains("hunter2"));
+        assert_eq!(key(&redactor, "root:$y$hash:19000::::::"), None);
+    }
+
+    #[test]
+    fn tokens_and_flags_lead_to_the_file() {
+        let [name, uid, home] = ["amy", "7", "/home/amy"].map(String::from);
+        let amy = User { name, uid, home };
+        for (template, owner, path) in [
+            (".ssh/keys", "amy", "/home/amy/.ssh/keys"),
+            ("%h/k%%", "amy", "/home/amy/k%"),
+            ("/etc/keys/%u.%U", "amy", "/etc/keys/amy.7"),
+            ("/etc/keys/all", "*", "/etc/keys/all"),
+        ] {
+            assert_eq!(file_of(template, &amy), Some((owner, path.into())));
+        }
+        let title = "sshd: /usr/sbin/sshd -Df /x -oAuthorizedKeysFile=a b [listener] 0 of 10-100";
+        let given = Some(vec!["a".into(), "b".into()]);
+        assert_eq!(flags(title), (Some("/x".into()), given));
+    }
+}

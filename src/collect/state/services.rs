@@ -1,0 +1,158 @@
+//! The files of one service probe, whether or not the service runs.
+
+use futures::future::join_all;
+
+use super::files::{self, Wanted, is_volatile};
+use super::{Share, expand};
+use crate::collect::config::{self, Config};
+use crate::collect::files::Gathered;
+use crate::collect::fs::join;
+use crate::collect::process::{self, Process};
+use crate::collect::service::Service;
+use crate::collect::{Host, vars};
+use crate::model::{FileFacts, FolderFacts, Role, Scope, ServiceFacts, Syntax};
+use crate::probe::template::Vars;
+use crate::probe::{Globs, Probe, file_glob, name_matches};
+
+pub async fn read(host: &Host<'_>, probe: &Probe, all: &[ServiceFacts], before: &Scope) -> Share {
+    let own: Vec<&ServiceFacts> = all.iter().filter(|s| s.probe == probe.name).collect();
+    let mut share = Share::default();
+    let mut wanted = Wanted::new();
+    let mut scope = before.clone();
+    let contained = join_all(own.iter().map(|service| is_contained(host, service))).await;
+    for (service, contained) in own.iter().zip(contained) {
+        let exists = |file: &&FileFacts| file.times.is_some();
+        let mut existing = service.files.iter().filter(exists);
+        if contained || service.process.is_none() || existing.any(|file| is_volatile(&file.path)) {
+            share.passed_over.push(service.instance.clone());
+        }
+        if !contained {
+            take(&service.files, &service.folders, &mut wanted, &mut scope);
+            share.part.gaps.extend(service.unread.iter().cloned());
+        }
+    }
+    let is_stopped = !own.is_empty() && own.iter().all(|service| service.process.is_none());
+    let at_rest = match is_stopped {
+        true => at_rest(host, probe).await,
+        false => Gathered::default(),
+    };
+    take(&at_rest.files, &at_rest.folders, &mut wanted, &mut scope);
+    let hidden = at_rest.gaps.iter().filter(|gap| gap.needs_privilege);
+    share.part.gaps.extend(hidden.cloned());
+    let none_found = (at_rest.files.iter()).all(|f| f.times.is_none() || f.role != Role::Config);
+    if own.iter().any(|service| service.process.is_some()) {
+        scope.trees.clear();
+    }
+    if is_stopped && none_found && before.files.is_empty() {
+        // Only its process could say which of these it reads, and some may be nothing but secrets.
+        let folders = probe.installed.iter().filter(|p| p.starts_with("/etc/"));
+        (scope.trees).extend(folders.map(|folder| (folder.clone(), Syntax::Hashed)));
+    }
+
+    let except = Globs::default();
+    let flat = scope.patterns.iter().map(|entry| (entry, false));
+    let patterns = flat.chain(scope.trees.iter().map(|entry| (entry, true)));
+    let expansions = patterns.map(|((pattern, &syntax), deep)| {
+        expand::patterns(host, vec![pattern.clone()], syntax, deep, &except)
+    });
+    for expansion in join_all(expansions).await {
+        expansion.add_to(&mut wanted, &mut share.part);
+    }
+    files::read(host, probe, wanted, before, &mut share).await;
+    share
+}
+
+/// A container's files are not the host's.
+async fn is_contained(host: &Host<'_>, service: &ServiceFacts) -> bool {
+    let Some(process) = service.process.as_ref() else {
+        return false;
+    };
+    let Some(task) = host.system.tasks.get(&process.pid) else {
+        return false;
+    };
+    let process = process::inspect(host, task).await;
+    process.is_some_and(|p| p.contained || (p.own_mounts && service.unit.is_none()))
+}
+
+fn syntax_of(role: Role) -> Syntax {
+    match role {
+        Role::Config => Syntax::Config,
+        Role::Reference => Syntax::Hashed,
+        Role::Startup => Syntax::Text,
+        Role::Unit => Syntax::Unit,
+        Role::Environment => Syntax::Environment,
+    }
+}
+
+fn take<'a>(
+    files: &'a [FileFacts],
+    folders: &[FolderFacts],
+    wanted: &mut Wanted<'a>,
+    scope: &mut Scope,
+) {
+    for file in files.iter().filter(|file| !is_volatile(&file.path)) {
+        // What the service's own reading did not show is not shown here either.
+        let syntax = match file.times.is_some() && file.text.is_none() {
+            true => Syntax::Hashed,
+            false => syntax_of(file.role),
+        };
+        (wanted.entry(file.path.clone())).or_insert((syntax, file.text.as_deref()));
+    }
+    for folder in folders {
+        let matcher = file_glob(&folder.pattern);
+        let entries = folder.entries.iter().map(|entry| &entry.name);
+        let mut picked = entries.filter(|name| name_matches(&matcher, name));
+        let pattern = join(&folder.path, &folder.pattern);
+        // A wildcard in the middle of a pattern also matches what the service does not read.
+        if !is_volatile(&pattern) && picked.all(|n| wanted.contains_key(&join(&folder.path, n))) {
+            scope.patterns.insert(pattern, syntax_of(folder.role));
+        }
+    }
+}
+
+/// What a stopped service would read if it were started without flags. The first process stands
+/// in for its own, and no command is run.
+async fn at_rest(host: &Host<'_>, probe: &Probe) -> Gathered {
+    let first = match host.system.tasks.get(&1) {
+        Some(task) => process::inspect(host, task).await,
+        None => None,
+    };
+    let Some(first) = first else {
+        return Gathered::default();
+    };
+    let mut service = Service {
+        host,
+        probe,
+        process: Process {
+            argv: Vec::new(),
+            args: Vec::new(),
+            exe: None,
+            cwd: None,
+            contained: true,
+            ..first
+        },
+        unit: None,
+        fs: host.fs.clone(),
+        distrust: Some("it is not running"),
+        vars: Vars::new(),
+        config: Config::default(),
+        dump: None,
+        forecast: None,
+        has_pipe: false,
+        facts: ServiceFacts::default(),
+    };
+    service.vars = vars::resolve(&service).await;
+    let (_, mut gathered) = config::load(&service).await;
+    // Its own user may have named these, and we read them as root.
+    let found = join_all(gathered.files.iter().map(|f| host.fs.resolve(&f.path))).await;
+    let is_roots = |file: &crate::collect::fs::Resolved| file.is_private_to(0);
+    if !found.iter().all(is_roots) {
+        for (file, resolved) in gathered.files.iter_mut().zip(&found) {
+            let is_guarded = resolved
+                .stat()
+                .is_some_and(|s| s.uid == 0 && s.mode & 0o004 == 0);
+            file.text = file.text.take().filter(|_| !is_guarded);
+        }
+    }
+    gathered
+}

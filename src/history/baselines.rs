@@ -1,0 +1,350 @@
+//! Each host's baseline, and the log of who revised it. What hosts share is stored once.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::database::{Database, Fallible};
+use super::record::HostFilter;
+use super::sql::{Connection, Sql, text_at};
+use super::sweeps;
+use super::texts::{self, Parsed};
+use crate::error::{Error, Result};
+use crate::model::{Baseline, Drift, Head, Item, Part, Revision, Syntax, Time, Watch};
+
+/// A part with more items than this is stored in pieces, so that hosts which differ in one
+/// package still share the rest.
+const WHOLE_ITEMS: usize = 64;
+const PIECES: u8 = 8;
+
+type Items = BTreeMap<String, Item>;
+/// By name: when the part was saved, and the digest of its [`Listing`].
+type Parts = BTreeMap<String, (Time, String)>;
+
+#[derive(Serialize, Deserialize)]
+struct Listing {
+    recipe: String,
+    items: Items,
+    /// The digests of more [`Items`].
+    pieces: Vec<String>,
+}
+
+/// The baselines of one fleet.
+#[derive(Clone)]
+pub struct Baselines {
+    database: Database,
+    fleet: String,
+}
+
+macro_rules! of_fleet {
+    ($columns:literal, $table:literal, $rest:literal) => {
+        concat!(
+            "SELECT ",
+            $columns,
+            " FROM ",
+            $table,
+            " JOIN hosts ON hosts.id = ",
+            $table,
+            ".host ",
+            "JOIN fleets ON fleets.id = hosts.fleet WHERE fleets.name = ?1 ",
+            $rest
+        )
+    };
+}
+
+impl Baselines {
+    pub(super) fn new(database: Database, fleet: &str) -> Self {
+        let fleet = fleet.to_owned();
+        Self { database, fleet }
+    }
+
+    /// By host, the files that its baseline has, and those that have drifted.
+    pub async fn watches(&self) -> Result<HashMap<String, Arc<Watch>>> {
+        let fleet = self.fleet.clone();
+        self.database.read(move |db| watches(db, &fleet)).await
+    }
+
+    /// With the texts of its items, but for those in `known`.
+    pub async fn get(&self, host: &str, known: BTreeSet<String>) -> Result<Option<Baseline>> {
+        let (fleet, host) = (self.fleet.clone(), host.to_owned());
+        let load = move |db: &_| load(db, &fleet, &host, &known);
+        self.database.read(load).await
+    }
+
+    /// Stores a baseline with its texts and its entry in the log, unless another has been stored
+    /// since the one that it was made from.
+    pub async fn put(&self, baseline: Baseline, revision: Revision) -> Result<()> {
+        let fleet = self.fleet.clone();
+        let store = move |db: &_| store(db, &fleet, &baseline, &revision);
+        self.database.write_durably(store).await
+    }
+
+    /// Every host that is not retired, by name, with its baseline's head.
+    pub async fn hosts(&self) -> Result<Vec<(String, Option<Head>)>> {
+        let sql = "SELECT hosts.name, head FROM hosts
+                   JOIN fleets ON fleets.id = hosts.fleet
+                   LEFT JOIN baselines ON baselines.host = hosts.id
+                   WHERE fleets.name = ?1 AND retired_at IS NULL ORDER BY hosts.name";
+        let fleet = self.fleet.clone();
+        let read = move |db: &Connection| {
+            let rows: Vec<(String, Option<String>)> = db.all(sql, [&fleet])?;
+            let parse = |(name, head): (String, Option<String>)| {
+                let head = head.as_deref().map(serde_json::from_str).transpose()?;
+                Ok((name, head))
+            };
+            rows.into_iter().map(parse).collect()
+        };
+        self.database.read(read).await
+    }
+
+    /// Oldest first.
+    pub async fn log(&self, since: Time, hosts: Option<HostFilter>) -> Result<Vec<Revision>> {
+        let fleet = self.fleet.clone();
+        let read = move |db: &_| {
+            let hosts = hosts.map(|filter| select(db, &fleet, &filter));
+            log(db, &fleet, since, hosts.transpose()?)
+        };
+        self.database.read(read).await
+    }
+}
+
+fn watches(db: &Connection, fleet: &str) -> Fallible<HashMap<String, Arc<Watch>>> {
+    let rows: Vec<(String, String)> =
+        db.all(of_fleet!("hosts.name, watch", "baselines", ""), [fleet])?;
+    let mut shared: HashMap<String, Arc<Watch>> = HashMap::new();
+    let mut all = HashMap::new();
+    for (host, digest) in rows {
+        if !shared.contains_key(&digest) {
+            shared.insert(digest.clone(), Arc::new(texts::get_json(db, &digest)?));
+        }
+        all.extend(shared.get(&digest).map(|watch| (host, watch.clone())));
+    }
+    let sql = of_fleet!(
+        "hosts.name, probe, paths",
+        "windows",
+        "AND latest_end IS NULL"
+    );
+    let open: Vec<(String, String, String)> = db.all(sql, [fleet])?;
+    for (host, probe, paths) in open {
+        let Some(watch) = all.get_mut(&host).filter(|w| w.contains_key(&probe)) else {
+            continue;
+        };
+        let mut paths: Vec<String> = serde_json::from_str(&paths)?;
+        paths.retain(|path| path.starts_with('/') && !watch[&probe].files.contains_key(path));
+        for path in paths {
+            let scope = Arc::make_mut(watch).entry(probe.clone()).or_default();
+            scope.files.insert(path, Syntax::Hashed);
+        }
+    }
+    Ok(all)
+}
+
+fn load(
+    db: &Connection,
+    fleet: &str,
+    host: &str,
+    known: &BTreeSet<String>,
+) -> Fallible<Option<Baseline>> {
+    let sql = of_fleet!("head, parts, watch", "baselines", "AND hosts.name = ?2");
+    let Some((head, parts, watch)): Option<(String, String, String)> =
+        db.first(sql, (fleet, host))?
+    else {
+        return Ok(None);
+    };
+    let mut watch: Watch = texts::get_json(db, &watch)?;
+    let mut baseline = Baseline {
+        head: serde_json::from_str(&head)?,
+        ..Baseline::default()
+    };
+    let mut listings = Parsed::<Listing>::default();
+    for (name, (saved_at, digest)) in serde_json::from_str::<Parts>(&parts)? {
+        let listing = listings.get(db, &digest)?;
+        let mut items = listing.items.clone();
+        for piece in &listing.pieces {
+            items.extend(texts::get_json::<Items>(db, piece)?);
+        }
+        let wanted = items.values().filter_map(|item| item.text.as_ref());
+        for id in wanted.filter(|id| !known.contains(*id)) {
+            (baseline.texts).extend(texts::get(db, id)?.map(|text| (id.clone(), text)));
+        }
+        let part = Part {
+            saved_at,
+            recipe: listing.recipe.clone(),
+            scope: watch.remove(&name).unwrap_or_default(),
+            items,
+        };
+        baseline.parts.insert(name, part);
+    }
+    Ok(Some(baseline))
+}
+
+fn store(db: &Connection, fleet: &str, baseline: &Baseline, entry: &Revision) -> Fallible<()> {
+    let fleet = sweeps::ensure_fleet(db, fleet)?.id;
+    db.run(
+        "INSERT INTO hosts (fleet, name, added_at) VALUES (?1, ?2, ?3)
+         ON CONFLICT (fleet, name) DO NOTHING",
+        (fleet, &entry.host, entry.at),
+    )?;
+    let (host, revision): (i64, Option<i64>) = db.one(
+        "SELECT id, revision FROM hosts LEFT JOIN baselines ON baselines.host = hosts.id
+         WHERE fleet = ?1 AND name = ?2",
+        (fleet, &entry.host),
+    )?;
+    if revision.unwrap_or(0) + 1 != entry.revision {
+        return Err(Error::new("somebody else revised its baseline at the same time").into());
+    }
+    let mut parts = Parts::new();
+    for (name, part) in &baseline.parts {
+        for id in part.items.values().filter_map(|item| item.text.as_ref()) {
+            (baseline.texts.get(id)).map_or(Ok(()), |text| texts::put_under(db, id, text))?;
+        }
+        let listing = texts::put_json(db, &listing(db, part)?)?;
+        parts.insert(name.clone(), (part.saved_at, listing));
+    }
+    let scopes = baseline
+        .parts
+        .iter()
+        .map(|(name, part)| (name, &part.scope));
+    db.run(
+        "INSERT INTO baselines (host, revision, head, parts, watch) VALUES (?1, ?2, ?3, ?4, ?5)
+         ON CONFLICT (host) DO UPDATE SET revision = ?2, head = ?3, parts = ?4, watch = ?5",
+        (
+            host,
+            entry.revision,
+            serde_json::to_string(&baseline.head)?,
+            serde_json::to_string(&parts)?,
+            texts::put_json(db, &scopes.collect::<BTreeMap<_, _>>())?,
+        ),
+    )?;
+    let mut changes = entry.changes.clone();
+    for change in &mut changes {
+        let diff = change.diff.take();
+        change.diff = diff.map(|diff| texts::put(db, &diff)).transpose()?;
+    }
+    db.run(
+        "INSERT INTO baseline_log (host, revision, made_at, deed, made_by, reason, note, changes)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+        (
+            host,
+            entry.revision,
+            entry.at,
+            entry.action.as_str(),
+            &entry.operator,
+            &entry.reason,
+            &entry.note,
+            texts::put_json(db, &changes)?,
+        ),
+    )
+}
+
+fn listing(db: &Connection, part: &Part) -> Fallible<Listing> {
+    let mut listing = Listing {
+        recipe: part.recipe.clone(),
+        items: Items::new(),
+        pieces: Vec::new(),
+    };
+    if part.items.len() <= WHOLE_ITEMS {
+        listing.items.clone_from(&part.items);
+        return Ok(listing);
+    }
+    let mut pieces: BTreeMap<u8, BTreeMap<&String, &Item>> = BTreeMap::new();
+    for (name, item) in &part.items {
+        let piece = pieces.entry(Sha256::digest(name)[0] % PIECES).or_default();
+        piece.insert(name, item);
+    }
+    for piece in pieces.values() {
+        listing.pieces.push(texts::put_json(db, piece)?);
+    }
+    Ok(listing)
+}
+
+fn select(db: &Connection, fleet: &str, filter: &HostFilter) -> Fallible<HashSet<String>> {
+    let sql = "SELECT hosts.name, member_of FROM hosts JOIN fleets ON fleets.id = hosts.fleet
+               WHERE fleets.name = ?1 ORDER BY hosts.name";
+    let mut hosts: Vec<(String, Vec<String>)> = Vec::new();
+    for (name, groups) in db.all::<(String, String)>(sql, [fleet])? {
+        hosts.push((name, serde_json::from_str(&groups)?));
+    }
+    let named = hosts.iter().map(|(name, groups)| (&**name, &**groups));
+    Ok(filter(&Vec::from_iter(named))?)
+}
+
+fn log(
+    db: &Connection,
+    fleet: &str,
+    since: Time,
+    hosts: Option<HashSet<String>>,
+) -> Fallible<Vec<Revision>> {
+    let sql = of_fleet!(
+        "hosts.name, changes, revision, deed, made_at, made_by, reason, note",
+        "baseline_log",
+        "AND made_at >= ?2 ORDER BY made_at, hosts.name, revision"
+    );
+    let mut with_diffs: HashMap<String, Vec<Drift>> = HashMap::new();
+    let mut found = Vec::new();
+    db.each(sql, (fleet, since), |row| {
+        let (host, digest): (String, String) = (row.get(0)?, row.get(1)?);
+        if hosts.as_ref().is_some_and(|hosts| !hosts.contains(&host)) {
+            return Ok(());
+        }
+        if !with_diffs.contains_key(&digest) {
+            let mut changes: Vec<Drift> = texts::get_json(db, &digest)?;
+            for change in &mut changes {
+                let diff = change.diff.take().map(|id| texts::get(db, &id));
+                change.diff = diff.transpose()?.flatten();
+            }
+            with_diffs.insert(digest.clone(), changes);
+        }
+        let action = text_at(row, 3)?.unwrap_or_default().parse();
+        found.push(Revision {
+            host,
+            revision: row.get(2)?,
+            action: action.map_err(|e| Error::new(format!("the baseline log is damaged: {e}")))?,
+            at: row.get(4)?,
+            operator: row.get(5)?,
+            reason: row.get(6)?,
+            note: row.get(7)?,
+            changes: with_diffs.get(&digest).cloned().unwrap_or_default(),
+        });
+        Ok(())
+    })?;
+    Ok(found)
+}
+
+/// The log's entries since a host's last save stay, since they explain its baseline.
+pub const PRUNE: &str = "DELETE FROM baseline_log
+    WHERE made_at < ?2 AND host IN (SELECT id FROM hosts WHERE fleet = ?1)
+    AND revision < (SELECT max(later.revision) FROM baseline_log later
+                    WHERE later.host = baseline_log.host AND later.deed = 'save')";
+
+/// Adds the digest of every text that a baseline or the log needs.
+pub fn note_texts(db: &Connection, used: &mut HashSet<String>) -> Fallible<()> {
+    let mut opened = HashSet::new();
+    db.each("SELECT parts, watch FROM baselines", [], |row| {
+        used.insert(row.get(1)?);
+        let parts: Parts = serde_json::from_str(text_at(row, 0)?.unwrap_or_default())?;
+        for (_, digest) in parts.into_values() {
+            if !opened.insert(digest.clone()) {
+                continue;
+            }
+            let mut listing: Listing = texts::get_json(db, &digest)?;
+            for piece in listing.pieces {
+                if opened.insert(piece.clone()) {
+                    listing.items.extend(texts::get_json::<Items>(db, &piece)?);
+                }
+            }
+            used.extend(listing.items.into_values().filter_map(|item| item.text));
+        }
+        Ok(())
+    })?;
+    let lists: Vec<(String,)> = db.all("SELECT DISTINCT changes FROM baseline_log", [])?;
+    for (digest,) in lists {
+        let changes: Vec<Drift> = texts::get_json(db, &digest)?;
+        used.extend(changes.into_iter().filter_map(|change| change.diff));
+        used.insert(digest);
+    }
+    used.extend(opened);
+    Ok(())
+}

@@ -1,0 +1,293 @@
+//! A host as it was after a good apply, and what is read of it to compare with that.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{ChangeKind, Ending, Finding, Gap, HostReport, Time, words};
+
+const FILES_OF: &str = ":files";
+
+/// The name under which a service probe's files are compared. No probe can be called that.
+pub fn files_of(probe: &str) -> String {
+    format!("{probe}{FILES_OF}")
+}
+
+/// The service probe whose files a part of a baseline holds.
+pub fn service_of(part: &str) -> Option<&str> {
+    part.strip_suffix(FILES_OF)
+}
+
+/// The name of a redacted text. It needs no key, since the text lies beside it.
+pub fn text_id(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..12])
+}
+
+words! {
+    /// How a file is read for a baseline, and how its text is redacted.
+    Syntax {
+        /// Only hashed, on the host.
+        Hashed = "hashed",
+        /// In the probe's `dialect`.
+        Config = "config",
+        /// Any text.
+        Text = "text",
+        /// Any text, which is kept only if everybody on the host may read it. Folders count too.
+        Public = "public",
+        Unit = "unit",
+        Environment = "environment",
+        /// Comments do not count, and the arguments of commands are masked.
+        Crontab = "crontab",
+        /// The arguments of commands are masked.
+        Script = "script",
+        /// Only links are taken, and they are not followed.
+        Link = "link",
+    }
+}
+
+/// One file, package, user or the like.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Item {
+    /// Redacted lines of `name: value`, such as a version, or a file's mode and owner.
+    pub about: String,
+    /// The keyed digest of a file's content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// The [`text_id`] of that content, redacted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+}
+
+impl Item {
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.about, &self.digest) == (&other.about, &other.digest)
+    }
+
+    /// The same for items that are alike.
+    pub fn fingerprint(&self) -> String {
+        let digest = self.digest.as_deref().unwrap_or_default();
+        text_id(&format!("{}\0{digest}", self.about))
+    }
+}
+
+/// The files that one probe answers for, whether or not they exist.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scope {
+    pub files: BTreeMap<String, Syntax>,
+    /// Patterns that stand for the files that they match.
+    pub patterns: BTreeMap<String, Syntax>,
+    /// Patterns that also stand for everything below the folders that they match.
+    pub trees: BTreeMap<String, Syntax>,
+    /// The user's own paths as they were given. One that starts with `!` is left out.
+    pub listed: BTreeSet<String>,
+}
+
+/// By part, what a scan must read because a baseline has it.
+pub type Watch = BTreeMap<String, Scope>;
+
+/// What was read of a host for its baseline.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StateFacts {
+    /// By the name of a state probe, or by [`files_of`] a service probe.
+    pub parts: BTreeMap<String, PartFacts>,
+    /// By [`text_id`].
+    pub texts: BTreeMap<String, String>,
+    /// The probe and the instance of each service whose files were not all read.
+    pub passed_over: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PartFacts {
+    /// By a file's path, or by a name such as `package:curl`.
+    pub found: BTreeMap<String, Found>,
+    /// The files that were looked for and are not there, each with a time by which it had gone.
+    pub missing: BTreeMap<String, Time>,
+    /// Set if every item that is no file was listed, but for `unread`: since when the list has stood.
+    pub listed_since: Option<Time>,
+    /// Items whose names start with one of these could not be read.
+    pub unread: Vec<String>,
+    pub scope: Scope,
+    /// Changes with the way in which the items that are no files are made.
+    pub recipe: String,
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Found {
+    pub item: Item,
+    /// A time since which it has been as it is.
+    pub since: Time,
+    /// The last ctime of the file and the links to it. A folder's moves for too many reasons.
+    pub touched: Time,
+    pub birth: Option<Time>,
+    /// It was read only because the baseline has it.
+    pub leftover: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Baseline {
+    pub head: Head,
+    pub parts: BTreeMap<String, Part>,
+    /// By [`text_id`]. Only those that were asked for.
+    pub texts: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Head {
+    /// Counts the host's saves and accepts.
+    pub revision: i64,
+    pub machine: Option<String>,
+    pub key_id: String,
+    /// The last save, on the controller's clock.
+    pub saved_at: Time,
+    pub saved_by: String,
+    /// The last save or accept, likewise.
+    pub revised_at: Time,
+    /// By path, when on the host's clock drift became part of the baseline, and how.
+    pub taken: BTreeMap<String, (Time, Ending)>,
+}
+
+/// What one probe saw.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Part {
+    /// On the host's clock.
+    pub saved_at: Time,
+    pub recipe: String,
+    pub scope: Scope,
+    pub items: BTreeMap<String, Item>,
+}
+
+words! {
+    Deed {
+        Save = "save",
+        Accept = "accept",
+    }
+}
+
+/// One save or accept on one host.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Revision {
+    pub host: String,
+    pub revision: i64,
+    pub action: Deed,
+    /// On the controller's clock.
+    pub at: Time,
+    /// `user@machine`.
+    pub operator: String,
+    pub reason: Option<String>,
+    /// What a reader should know besides.
+    pub note: Option<String>,
+    /// How the new baseline differs from the one before.
+    pub changes: Vec<Drift>,
+}
+
+/// One item that differs from a baseline.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Drift {
+    pub probe: String,
+    pub path: String,
+    pub kind: ChangeKind,
+    /// A unified diff of the redacted text.
+    pub diff: Option<String>,
+}
+
+words! {
+    BaselineState {
+        Saved = "saved",
+        None = "none",
+        /// The baseline is of the machine that had the host's name before.
+        Rebuilt = "host-rebuilt",
+        /// There may be one, and it could not be compared.
+        Unusable = "unusable",
+    }
+}
+
+/// The baseline that a scan compared a host with.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BaselineReport {
+    pub state: BaselineState,
+    /// On the controller's clock.
+    pub saved_at: Option<Time>,
+    pub saved_by: Option<String>,
+    #[serde(skip)]
+    pub services: Vec<ServiceFiles>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ServiceFiles {
+    pub probe: String,
+    pub instance: String,
+    pub unit: Option<String>,
+    pub files: FilesMatch,
+}
+
+/// How the files that a service would load stand to the baseline.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum FilesMatch {
+    /// Every one is known to match.
+    Yes,
+    Drifted(Vec<String>),
+    NotCompared,
+}
+
+impl HostReport {
+    /// Whether this machine has a baseline, even one that could not be compared. It is false
+    /// after a scan that did not ask.
+    pub fn has_baseline(&self) -> bool {
+        let state = self.baseline.as_ref().map(|baseline| baseline.state);
+        matches!(state, Some(BaselineState::Saved | BaselineState::Unusable))
+    }
+
+    /// Of the files that the service behind `finding` would load at a reload or restart.
+    pub fn files_match(&self, finding: &Finding) -> FilesMatch {
+        let services = || self.baseline.iter().flat_map(|baseline| &baseline.services);
+        let own = services().find(|s| s.probe == finding.probe && s.instance == finding.instance);
+        let of_unit = || services().find(|s| s.unit.is_some() && s.unit == finding.unit);
+        (own.or_else(of_unit)).map_or(FilesMatch::NotCompared, |service| service.files.clone())
+    }
+}
+
+/// Whether a name has the form `package:curl`, as the items that are no files have.
+pub fn is_item_name(name: &str) -> bool {
+    let is_word = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c);
+    (name.split_once(':')).is_some_and(|(word, _)| !word.is_empty() && word.chars().all(is_word))
+}
+
+/// What a save or an accept did on one host.
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+pub struct HostRevised {
+    pub host: String,
+    /// False if something kept the host from being read or its baseline from being stored.
+    pub complete: bool,
+    /// Null if its baseline is as it was.
+    pub revision: Option<Revision>,
+    /// Drift that was to be accepted, and that no scan had reported as it is now.
+    pub unseen: Vec<Drift>,
+    /// Drift that an accept was not asked to take.
+    pub left: Vec<Drift>,
+    pub error: Option<super::Failure>,
+    pub gaps: Vec<Gap>,
+}
+
+/// Checks a path that is listed for baselines, and gives its usual spelling.
+pub fn listed_path(text: &str) -> Result<String, String> {
+    let (sign, path) = text.split_at(usize::from(text.starts_with('!')));
+    let parts: Vec<&str> = (path.split('/').filter(|part| !["", "."].contains(part))).collect();
+    match parts[..] {
+        _ if !path.starts_with('/') => {
+            Err("expected a path on the hosts that starts with /".into())
+        }
+        _ if parts.contains(&"..") => Err("write it without `..`".into()),
+        [] => Err("a whole host is too much; name its files or folders".into()),
+        ["proc" | "sys" | "dev", ..] => Err("what lies there is no file that lasts".into()),
+        _ => Ok(format!("{sign}/{}", parts.join("/"))),
+    }
+}

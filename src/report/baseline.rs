@@ -1,0 +1,224 @@
+//! What `confgap baseline` prints for people.
+
+use std::io;
+
+use indexmap::IndexMap;
+
+use super::names;
+use super::page::{BOLD, GREEN, Grid, PLAIN, Page, Row, YELLOW};
+use super::phrases::count;
+use crate::model::{Baseline, Deed, Drift, Head, HostRevised, Revision};
+
+/// The text has colours, which `cli::print` keeps only for a terminal.
+fn render(write: impl FnOnce(&mut Page) -> io::Result<()>) -> String {
+    let mut text = Vec::new();
+    // Writing to memory cannot fail.
+    let _ = write(&mut Page::new(&mut text, true));
+    String::from_utf8_lossy(&text).into_owned()
+}
+
+/// Lists each change once for all the hosts that have it.
+fn changes<'a>(
+    page: &mut Page,
+    all: impl Iterator<Item = (&'a str, &'a Drift)>,
+    diffs: bool,
+) -> io::Result<()> {
+    let mut by_change: IndexMap<_, Vec<&str>> = IndexMap::new();
+    for (host, drift) in all {
+        let change = (
+            drift.kind,
+            &drift.path,
+            drift.diff.as_ref().filter(|_| diffs),
+        );
+        by_change.entry(change).or_default().push(host);
+    }
+    let mut by_hosts: IndexMap<Vec<&str>, Vec<_>> = IndexMap::new();
+    for (change, hosts) in by_change {
+        by_hosts.entry(hosts).or_default().push(change);
+    }
+    for (hosts, changes) in by_hosts {
+        page.text(2, BOLD, &names::list(&hosts))?;
+        for (kind, path, diff) in changes {
+            page.hanging(4, "- ", PLAIN, &format!("{kind} {path}"))?;
+            diff.iter().try_for_each(|diff| page.diff(6, diff))?;
+        }
+    }
+    Ok(())
+}
+
+fn taken(host: &HostRevised) -> &[Drift] {
+    host.revision.as_ref().map_or(&[], |r| &r.changes)
+}
+
+pub fn revised(action: Deed, hosts: &[HostRevised], diffs: bool) -> String {
+    type Pick = fn(&HostRevised) -> &[Drift];
+    let first = match action {
+        Deed::Save => "Absorbed into the baseline",
+        Deed::Accept => "Accepted",
+    };
+    let unseen =
+        "Not accepted, since no scan had shown it as it is now; if it is right, accept again";
+    let sections: [(&str, Pick, bool); 3] = [
+        (first, taken, diffs),
+        (unseen, |host| &host.unseen, true),
+        ("Still differs from the baseline", |host| &host.left, true),
+    ];
+    render(|page| {
+        for (heading, pick, diffs) in sections {
+            if hosts.iter().any(|host| !pick(host).is_empty()) {
+                page.heading(heading)?;
+            }
+            let all = (hosts.iter()).flat_map(|h| pick(h).iter().map(|drift| (&*h.host, drift)));
+            changes(page, all, diffs)?;
+        }
+        troubles(page, action, hosts)?;
+        let mut notes: IndexMap<&str, Vec<&str>> = IndexMap::new();
+        for host in hosts {
+            let skipped = host.error.as_ref().filter(|_| host.complete);
+            let own = host.revision.as_ref().and_then(|r| r.note.as_ref());
+            for note in own.into_iter().chain(skipped.map(|error| &error.message)) {
+                notes.entry(note).or_default().push(&host.host);
+            }
+        }
+        page.gap();
+        for (note, hosts) in notes {
+            page.text(0, PLAIN, &format!("{}: {note}", names::list(&hosts)))?;
+        }
+        let done = hosts.iter().filter(|host| host.revision.is_some()).count();
+        let all = count(hosts.len(), "host");
+        let total = count(hosts.iter().map(|host| taken(host).len()).sum(), "change");
+        let text = match action {
+            Deed::Save => format!("Saved the baseline of {done} of {all}, absorbing {total}."),
+            Deed::Accept => format!("Accepted {total} on {done} of {all}."),
+        };
+        let is_whole = hosts.iter().all(|h| h.complete && h.unseen.is_empty());
+        page.text(0, if is_whole { GREEN } else { YELLOW }.bold(), &text)
+    })
+}
+
+fn troubles(page: &mut Page, action: Deed, hosts: &[HostRevised]) -> io::Result<()> {
+    const MOST_CAUSES: usize = 5;
+    let mut alike: IndexMap<Vec<_>, Vec<&str>> = IndexMap::new();
+    for host in hosts.iter().filter(|host| !host.complete) {
+        let failure = host.error.iter().map(|e| (&e.message, &e.hint));
+        let causes = failure.chain(host.gaps.iter().map(|gap| (&gap.reason, &gap.hint)));
+        alike.entry(causes.collect()).or_default().push(&host.host);
+    }
+    if !alike.is_empty() {
+        page.heading(match action {
+            Deed::Save => "Not saved; any earlier baseline stays",
+            Deed::Accept => "Could not be checked",
+        })?;
+    }
+    for (causes, hosts) in alike {
+        page.text(2, BOLD, &names::list(&hosts))?;
+        let shown = &causes[..causes.len().min(MOST_CAUSES)];
+        for (at, (cause, hint)) in shown.iter().enumerate() {
+            page.hanging(4, "cause: ", YELLOW, cause)?;
+            let is_last = shown.get(at + 1).is_none_or(|(_, next)| next != hint);
+            let mut hints = hint.iter().filter(|_| is_last);
+            hints.try_for_each(|hint| page.hanging(4, "fix:   ", PLAIN, hint))?;
+        }
+        if causes.len() > MOST_CAUSES {
+            page.text(4, PLAIN, "and so on; --format json has all")?;
+        }
+    }
+    Ok(())
+}
+
+pub fn log(entries: &[Revision], diffs: bool) -> String {
+    // One command's hosts are read moments apart.
+    let is_one_run = |a: &Revision, b: &Revision| {
+        (a.action, &a.operator, &a.reason) == (b.action, &b.operator, &b.reason)
+            && b.at - a.at < chrono::TimeDelta::minutes(1)
+    };
+    let mut runs: Vec<IndexMap<&str, &Revision>> = Vec::new();
+    for entry in entries {
+        match runs.last_mut().filter(|run| {
+            let last = run.last().map(|(_, last)| *last);
+            last.is_some_and(|last| is_one_run(last, entry)) && !run.contains_key(&*entry.host)
+        }) {
+            Some(run) => _ = run.insert(&entry.host, entry),
+            None => runs.push(IndexMap::from([(&*entry.host, entry)])),
+        }
+    }
+    render(|page| {
+        for run in &mut runs {
+            let first = run[0];
+            run.sort_keys();
+            let hosts: Vec<&str> = run.keys().copied().collect();
+            let (at, hosts) = (first.at.readable(), names::list(&hosts));
+            page.heading(&format!(
+                "{at}: {} by {} on {hosts}",
+                first.action, first.operator
+            ))?;
+            (first.reason.iter()).try_for_each(|why| page.hanging(2, "reason: ", PLAIN, why))?;
+            let mut notes: IndexMap<&String, Vec<&str>> = IndexMap::new();
+            for (host, note) in run.iter().filter_map(|(h, e)| Some((h, e.note.as_ref()?))) {
+                notes.entry(note).or_default().push(host);
+            }
+            for (note, hosts) in notes {
+                page.text(2, PLAIN, &format!("{}: {note}", names::list(&hosts)))?;
+            }
+            let all = (run.iter()).flat_map(|(host, e)| e.changes.iter().map(|c| (*host, c)));
+            changes(page, all, diffs)?;
+        }
+        match entries.is_empty() {
+            true => page.text(0, YELLOW, "No baseline was saved or revised."),
+            false => Ok(()),
+        }
+    })
+}
+
+pub fn hosts(hosts: &[(String, Option<Head>)]) -> String {
+    const TITLES: &[&str] = &["HOST", "SAVED", "BY", "LAST ACCEPT"];
+    let row = |(host, head): &(String, Option<Head>)| -> Row {
+        let mut row = vec![(BOLD, host.clone())];
+        match head {
+            None => row.push((YELLOW, "no baseline".to_owned())),
+            Some(head) => {
+                let accepted =
+                    (head.revised_at != head.saved_at).then(|| head.revised_at.readable());
+                let accepted = accepted.unwrap_or_else(|| "-".to_owned());
+                let cells = [head.saved_at.readable(), head.saved_by.clone(), accepted];
+                row.extend(cells.map(|text| (PLAIN, text)));
+            }
+        }
+        row
+    };
+    let rows: Vec<Row> = hosts.iter().map(row).collect();
+    let grid = Grid::fit(TITLES, 1, rows.iter());
+    render(|page| {
+        if rows.is_empty() {
+            return page.text(0, YELLOW, "The history has no host of this fleet.");
+        }
+        page.header(&grid)?;
+        rows.iter().try_for_each(|row| page.row(&grid, row))
+    })
+}
+
+/// Every item, with its text if `texts`.
+pub fn items(host: &str, baseline: &Baseline, texts: bool) -> String {
+    let head = &baseline.head;
+    let (at, by) = (head.saved_at.readable(), &head.saved_by);
+    render(|page| {
+        let title = format!("{host}: revision {}, saved {at} by {by}", head.revision);
+        page.text(0, BOLD, &title)?;
+        for (name, part) in &baseline.parts {
+            if part.items.is_empty() && part.scope.listed.is_empty() {
+                continue;
+            }
+            page.heading(&format!("{name}: {}", count(part.items.len(), "item")))?;
+            let mut listed = part.scope.listed.iter();
+            listed.try_for_each(|path| page.hanging(2, "listed: ", PLAIN, path))?;
+            for (path, item) in &part.items {
+                let about: Vec<&str> = item.about.lines().collect();
+                page.command(2, &format!("{path} ({})", about.join(", ")))?;
+                let text = item.text.as_ref().and_then(|id| baseline.texts.get(id));
+                let mut lines = text.iter().filter(|_| texts).flat_map(|text| text.lines());
+                lines.try_for_each(|line| page.command(6, &line.replace('\t', "    ")))?;
+            }
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,91 @@
+//! State probes of the user's own.
+
+use super::*;
+
+const PLUGINS: &str = r"
+name: plugins
+state:
+  item: plugin
+  never-empty: true
+  together: true
+  lines:
+    - command: [cat, '@/plugins']
+      match: '^(?P<name>\S+) (?P<version>\S+)$'
+";
+
+fn with_plugins() -> Site {
+    let site = Site::new("plugins");
+    site.write("probes/plugins.yml", PLUGINS);
+    site.write("confgap.yml", "probe_dirs: probes");
+    site.put("plugins", "a 1\nb 1\nc 1\n");
+    site.ends(0, "baseline save");
+    site
+}
+
+#[test]
+fn lines_are_items_that_can_be_accepted_and_waived_by_name() {
+    let site = with_plugins();
+    site.put("plugins", "c 1\nb 2\nd 1\n");
+    assert_eq!(
+        site.drift(2),
+        ["removed plugin:a", "modified plugin:b", "added plugin:d"]
+    );
+    site.ends(
+        0,
+        "baseline accept --reason r --path plugin:a --path plugin:d",
+    );
+    assert_eq!(site.drift(2), ["modified plugin:b"]);
+    let waiver = "- {hosts: all, path: 'plugin:b*', reason: r, owner: o, expires: 2999-01-01}";
+    site.write("waivers.yml", waiver);
+    site.ends(0, "scan --baseline --waivers waivers.yml");
+}
+
+#[test]
+fn a_source_that_fails_removes_nothing_and_is_not_saved() {
+    let site = with_plugins();
+    fs::remove_file(site.at("plugins")).unwrap();
+    assert!(site.drift(3).is_empty());
+    has(
+        &site.ends(3, "baseline save"),
+        &["Not saved", "cat ended with status 1"],
+    );
+    site.put("plugins", "");
+    assert!(site.drift(3).is_empty());
+    site.put("plugins", "a 1\nb 1\nc 1\n");
+    assert!(site.drift(0).is_empty());
+}
+
+#[test]
+fn a_probe_that_the_baseline_lacks_or_that_has_changed_is_unknown() {
+    let site = with_plugins();
+    has(
+        &site.ends(3, "scan --baseline --probe paths"),
+        &["it is not in the baseline"],
+    );
+    // Saving one probe keeps the others.
+    site.ends(0, "baseline save --probe paths");
+    site.ends(0, "scan --baseline --probe paths,plugins");
+    site.write("probes/plugins.yml", &PLUGINS.replace("version", "release"));
+    has(&site.ends(3, "scan --baseline"), &["its probe has changed"]);
+}
+
+#[test]
+fn a_mistake_in_one_is_shown_at_its_line() {
+    let site = Site::new("paths");
+    for (from, to, line, cause) in [
+        ("<name>", "<id>", 9, "a group called `name`"),
+        ("  item: plugin\n", "", 3, "give `item`"),
+        (
+            "state:",
+            "unit: a.service\nstate:",
+            4,
+            "describes no service",
+        ),
+    ] {
+        site.write("p.yml", &PLUGINS.replace(from, to));
+        has(
+            &site.ends(1, "probes check p.yml"),
+            &[&format!("p.yml:{line}"), cause],
+        );
+    }
+}

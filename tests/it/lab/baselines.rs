@@ -1,0 +1,228 @@
+//! Drift on real hosts: what people do by hand is named exactly, and what hosts do by themselves is not.
+
+use confgap::model::Time;
+use serde_json::Value;
+
+use super::{Lab, Scan};
+use crate::baselines::{drift, list};
+
+const SETUP: &str = r#"
+site one
+systemctl enable -q --now nginx cron
+package() {
+  write /root/tool/DEBIAN/control "Package: tool
+Version: $1
+Architecture: all
+Maintainer: nobody
+Description: nothing"
+  dpkg-deb -b /root/tool "/root/tool-$1.deb" > /dev/null
+}
+package 1; package 2
+dpkg -i /root/tool-1.deb > /dev/null
+useradd -N -p '$6$saltsalt$hunter2hunter2' amy
+useradd -N bob
+write /etc/ssh/sshd_config.d/keys.conf 'AuthorizedKeysFile .ssh/authorized_keys /etc/ssh/keys/%u'
+systemctl reload ssh
+mkdir /etc/ssh/keys
+for name in one two; do
+  ssh-keygen -q -t ed25519 -N '' -f /root/$name
+  echo "from=\"10.0.0.0/8\" $(cat /root/$name.pub)" >> /etc/ssh/keys/amy
+done
+"#;
+
+/// The exit code, and the output of `confgap WORDS -i INVENTORY`.
+fn run(lab: &Lab, words: &str) -> (i32, String) {
+    let mut command = lab.confgap();
+    command
+        .args(words.split(' '))
+        .arg("-i")
+        .arg(lab.inventory());
+    let output = command.output().unwrap();
+    let text = [output.stdout, output.stderr].concat();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(text).unwrap(),
+    )
+}
+
+#[track_caller]
+fn succeeds(lab: &Lab, words: &str) -> String {
+    let (code, text) = run(lab, words);
+    assert_eq!(code, 0, "{text}");
+    text
+}
+
+/// Runs a script, and gives the times just before and after. A lab host has our clock.
+fn timed(lab: &Lab, host: &str, script: &str) -> (Time, Time) {
+    // The kernel stamps files from a clock that may be a tick behind.
+    let before = Time::now() - chrono::TimeDelta::milliseconds(20);
+    lab.play(host, script);
+    (before, Time::now())
+}
+
+#[track_caller]
+fn finding<'a>(scan: &'a Scan, host: &str, path: &str) -> &'a Value {
+    let names_it = |f: &&Value| list(&f["changes"]).iter().any(|c| c["path"] == path);
+    let mut own = scan
+        .services(host)
+        .iter()
+        .filter(|f| f["kind"] == "baseline");
+    own.find(names_it).expect(path)
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn hand_edits_are_named_exactly_and_with_their_windows() {
+    let lab = Lab::up(&["web1", "web2"]);
+    lab.play_all(SETUP);
+    let fingerprint = lab.play("web2", "ssh-keygen -lf /root/two.pub | cut -d' ' -f2");
+    let key = format!("key:amy:{}", fingerprint.trim());
+    succeeds(&lab, "baseline save");
+
+    let conf = "/etc/nginx/nginx.conf";
+    let edit = format!("sed -i 's/768/512/' {conf}; systemctl reload nginx; pause");
+    let job = "write /etc/cron.d/dump '0 3 * * * root /usr/bin/mysqldump -phunter2 db'";
+    let edits = [
+        ("web1", conf, &*edit, "+\tworker_connections 512;"),
+        (
+            "web1",
+            "/etc/cron.d/dump",
+            job,
+            "+0 3 * * * root /usr/bin/mysqldump",
+        ),
+        (
+            "web2",
+            "package:tool",
+            "dpkg -i /root/tool-2.deb",
+            "-version: 1\n+version: 2",
+        ),
+        (
+            "web2",
+            &key,
+            "sed -i 2d /etc/ssh/keys/amy",
+            "-option: from=\"10.0.0.0/8\"",
+        ),
+        ("web2", "user:bob", "userdel bob", "-home: /home/bob"),
+    ];
+    let times = edits.map(|(host, _, script, _)| timed(&lab, host, script));
+    let scan = lab.scan(&["--baseline"]);
+    assert_eq!(scan.code, 2, "{}", scan.stderr);
+    let of_web1 = ["added /etc/cron.d/dump", "modified /etc/nginx/nginx.conf"];
+    assert_eq!(drift(scan.host("web1")), of_web1);
+    let of_web2 = [
+        &format!("removed {key}"),
+        "modified package:tool",
+        "removed user:bob",
+    ];
+    assert_eq!(drift(scan.host("web2")), of_web2);
+    for ((host, path, _, diff), (before, after)) in edits.into_iter().zip(times) {
+        let found = finding(&scan, host, path);
+        assert!(
+            found["changes"][0]["diff"].as_str().unwrap().contains(diff),
+            "{found:#}"
+        );
+        let bound =
+            |name: &str| serde_json::from_value::<Time>(found["window"][name].clone()).unwrap();
+        assert!(
+            bound("earliest_start") <= after && before <= bound("start"),
+            "{found:#}"
+        );
+        // A later change to the list of users also dates the loss of a key.
+        assert!(bound("start") <= after || path == key, "{found:#}");
+    }
+    // The edit was reloaded, so only the baseline knows of it.
+    assert_eq!(scan.service("web1", "nginx")["verdict"], "in-sync");
+
+    // Without root, less is known and nothing more has gone.
+    let limited = lab.scan(&["--baseline", "-l", "web2", "-e", "ansible_become=false"]);
+    assert_eq!(drift(limited.host("web2")), ["modified package:tool"]);
+    assert_eq!(limited.service("web2", "users")["verdict"], "unknown");
+    assert_eq!(
+        run(&lab, "baseline save -l web2 -e ansible_become=false").0,
+        3
+    );
+
+    succeeds(
+        &lab,
+        "baseline accept --reason CHG-1 -l web2 --path package:tool --path key:*",
+    );
+    lab.play(
+        "web1",
+        &format!("sed -i 's/512/768/' {conf}; systemctl stop nginx"),
+    );
+    lab.play(
+        "web1",
+        "rm /etc/nginx/conf.d/site.conf; site two 8081 /etc/nginx/conf.d/new.conf",
+    );
+    lab.play(
+        "web2",
+        "systemctl disable -q cron
+        write /etc/sudoers.d/amy 'amy ALL=(ALL) ALL'; usermod -aG sudo amy
+        write /etc/systemd/system/sync.timer '[Timer]'; append /etc/haproxy/haproxy.cfg '# mine'",
+    );
+    let scan = lab.scan(&["--baseline"]);
+    let stopped = [
+        "added /etc/nginx/conf.d/new.conf",
+        "removed /etc/nginx/conf.d/site.conf",
+    ];
+    assert_eq!(
+        drift(scan.host("web1")),
+        [of_web1[0], stopped[0], stopped[1]]
+    );
+    let found = drift(scan.host("web2"));
+    let expected = [
+        "modified /etc/haproxy/haproxy.cfg",
+        "added /etc/sudoers.d/amy",
+        "removed /etc/systemd/system/multi-user.target.wants/cron.service",
+        "added /etc/systemd/system/sync.timer",
+        "modified group:sudo",
+        "removed user:bob",
+    ];
+    assert_eq!(found, expected);
+    let export = super::stdout_of(lab.confgap().args(["history", "export"]));
+    assert!(export.contains("user:amy") && !export.contains("hunter2"));
+    assert!(!export.contains("AAAAC3Nz") && !export.contains("PRIVATE KEY"));
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn an_untouched_host_stays_clean_across_a_reboot_and_log_rotation() {
+    let lab = Lab::up(&["web"]);
+    lab.play("web", SETUP);
+    lab.play(
+        "web",
+        "systemctl enable -q --now rsyslog; echo '0 1 * * * true' | crontab -u amy -",
+    );
+    // These two run now and not after the reboot; the next is the other way round.
+    lab.play(
+        "web",
+        "app; systemctl start haproxy; systemctl enable -q redis-server",
+    );
+    succeeds(&lab, "baseline save");
+    let is_clean = || {
+        let scan = lab.scan(&["--baseline"]);
+        let own = scan
+            .services("web")
+            .iter()
+            .filter(|f| f["kind"] == "baseline");
+        let unclean: Vec<&Value> = own.clone().filter(|f| f["verdict"] != "in-sync").collect();
+        assert!(unclean.is_empty() && own.count() >= 10, "{unclean:#?}");
+        assert_eq!(scan.code, 0, "{:#}", scan.report);
+    };
+    lab.play(
+        "web",
+        "serves one; logrotate -f /etc/logrotate.conf || [ -e /var/log/nginx/access.log.1 ]",
+    );
+    // An apply that changes nothing may still write its files again.
+    lab.play(
+        "web",
+        "echo '0 1 * * * true' | crontab -u amy -; site one; systemctl reload nginx; pause",
+    );
+    is_clean();
+    lab.reboot("web");
+    lab.play(
+        "web",
+        "soon serves one; soon systemctl -q is-active redis-server",
+    );
+    is_clean();
+}
