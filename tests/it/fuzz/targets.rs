@@ -11,7 +11,7 @@ use confgap::inventory::{Inventory, Pattern, Request, Secrets};
 use confgap::judge::judge;
 use confgap::model::{DigestKey, HostMemory, Sourced, Verdict};
 use confgap::probe::dialect::interpreter::{Context, Learned};
-use confgap::probe::dialect::{Dialect, Setting};
+use confgap::probe::dialect::{Dialect, Setting, mysql};
 use confgap::probe::template::Vars;
 use confgap::probe::{Catalog, quantity};
 use confgap::transport::parsers as ssh;
@@ -83,7 +83,9 @@ fn dialect(name: &str, text: &str) -> bool {
     if let Some(meaning) = (dialect.meaning(text)).filter(|_| dialect != Dialect::SystemdUnit) {
         let words = |text: &str| {
             let words = |s: Setting| format!("{} {}", s.key, s.value()).replace([' ', '\t'], "");
-            Vec::from_iter(dialect.parse(text).into_iter().map(words))
+            let counts =
+                |s: &Setting| dialect != Dialect::Mysql || s.scope == 0 || mysql::is_for_server(s);
+            Vec::from_iter(dialect.parse(text).into_iter().filter(counts).map(words))
         };
         let lines = Vec::from_iter(text.split_inclusive('\n'));
         for at in 0..lines.len().min(8) {
@@ -108,8 +110,11 @@ fn redact(probe: &str, text: &str) -> bool {
     let is_secret = |setting: &Setting| {
         let key = setting.key.rsplit('.').next().unwrap_or_default();
         let named = ["password", "requirepass", "primary_conninfo"].contains(&key);
+        let is_word = setting.key.starts_with(|c: char| c.is_ascii_alphabetic())
+            && (setting.key.chars()).all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
         // A path is shown on purpose.
         (named || probe.secrets.matches(&setting.key))
+            && is_word
             && setting.value().contains(SECRET)
             && !setting.first().starts_with('/')
     };
