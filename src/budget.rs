@@ -144,6 +144,7 @@ impl Budget {
                     }
                 })
             }));
+            tracing::debug!("work on a host spent {} KiB of memory", spent() >> 10);
             METER.set(None);
             outcome.unwrap_or_else(|cause| Err(cause.downcast().map_or(Stop::Panicked, |s| *s)))
         });

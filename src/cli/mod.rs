@@ -27,6 +27,7 @@ use clap::{ArgAction, Parser, Subcommand};
 use tracing::Level;
 
 use crate::error::Result;
+use crate::text::printable;
 pub use exit::{Exit, print};
 
 /// Finds the services in a fleet that run a different config than the one on disk.
@@ -104,6 +105,7 @@ pub fn main() -> ExitCode {
         }
     };
     log_to_stderr(cli.verbose);
+    spell_out_panics();
     match cli.command.run() {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
@@ -111,6 +113,18 @@ pub fn main() -> ExitCode {
             ExitCode::from(Exit::CouldNotRun as u8)
         }
     }
+}
+
+/// A panic's message may quote a host's text.
+fn spell_out_panics() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        let message = panic.payload_as_str().unwrap_or_default();
+        match message.lines().all(|line| printable(line) == line) {
+            true => usual(panic),
+            false => anstream::eprintln!("{}", printable(&panic.to_string())),
+        }
+    }));
 }
 
 /// Only confgap's own events are logged, since a library's may hold what it sends.

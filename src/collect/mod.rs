@@ -107,6 +107,7 @@ pub async fn collect(
                 return Ok(facts);
             }
             attempt += 1;
+            crate::budget::refund(crate::budget::spent());
         }
     };
     tokio::select! {
