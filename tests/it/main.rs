@@ -2,6 +2,7 @@
 
 mod alerts;
 mod baselines;
+mod faults;
 mod fix;
 mod formats;
 mod fuzz;
