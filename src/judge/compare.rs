@@ -268,8 +268,9 @@ pub fn dialect_of(role: Role, own: Dialect) -> Dialect {
 
 /// The settings whose values differ between the loaded and the present text of changed files.
 pub fn settings(changes: &[Judged], own: Dialect) -> Vec<Difference> {
+    type Place = (Arc<[String]>, String);
     type Sides = [Vec<String>; 2];
-    let mut values: IndexMap<(Arc<[String]>, String), (String, Sides)> = IndexMap::new();
+    let mut values: IndexMap<Place, (String, Sides)> = IndexMap::new();
     for judged in changes {
         for (side, text) in judged.texts.iter().flatten().enumerate() {
             for setting in dialect_of(judged.role, own).parse(text) {

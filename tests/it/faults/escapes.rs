@@ -33,13 +33,12 @@ fn poison(value: &mut Value, key: &str) {
     let fixed = [
         "probe", "probes", "role", "kind", "weight", "needs", "key_id",
     ];
+    let is_time = |text: &str| chrono::DateTime::parse_from_rfc3339(text).is_ok();
     match value {
         Value::Object(map) => map.iter_mut().for_each(|(key, value)| poison(value, key)),
         Value::Array(items) => items.iter_mut().for_each(|item| poison(item, key)),
-        Value::String(text) if !fixed.contains(&key) => {
-            if chrono::DateTime::parse_from_rfc3339(text).is_err() {
-                *text += &format!("{SEEN}{STEERING}");
-            }
+        Value::String(text) if !fixed.contains(&key) && !is_time(text) => {
+            *text += &format!("{SEEN}{STEERING}");
         }
         _ => {}
     }

@@ -8,7 +8,8 @@ import struct
 import sys
 from functools import partial
 
-Reader, Writer = asyncio.StreamReader, asyncio.StreamWriter
+Reader = asyncio.StreamReader
+Writer = asyncio.StreamWriter
 
 
 async def repeat(writer: Writer, data: bytes, pause: float) -> None:
