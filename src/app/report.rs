@@ -58,10 +58,12 @@ pub fn record(source: &Source, query: &Query, host: Option<&str>, now: Time) -> 
             };
             let mut record = archive.record(fleet.as_deref(), query, now).await?;
             if known.is_empty() {
-                record.notes.push(match archive.path().exists() {
-                    true => "The history holds no scan.".to_owned(),
-                    false => "The history file does not exist.".to_owned(),
-                });
+                record
+                    .notes
+                    .push(match archive.exists() || history::is_url(path) {
+                        true => "The history holds no scan.".to_owned(),
+                        false => "The history file does not exist.".to_owned(),
+                    });
             } else if fleet.is_some_and(|fleet| !known.contains(&fleet)) {
                 let others = known.join(", ");
                 let note = format!("The history holds no scan of this fleet, only of: {others}");

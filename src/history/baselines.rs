@@ -10,7 +10,7 @@ use super::database::{Database, Fallible};
 use super::record::HostFilter;
 use super::sql::{Connection, Sql, text_at};
 use super::sweeps;
-use super::texts::{self, Parsed};
+use super::texts;
 use crate::error::{Error, Result};
 use crate::model::{Baseline, Drift, Head, Item, Part, Revision, Syntax, Time, Watch};
 
@@ -158,25 +158,29 @@ fn load(
         head: serde_json::from_str(&head)?,
         ..Baseline::default()
     };
-    let mut listings = Parsed::<Listing>::default();
-    for (name, (saved_at, digest)) in serde_json::from_str::<Parts>(&parts)? {
-        let listing = listings.get(db, &digest)?;
-        let mut items = listing.items.clone();
+    // Each level is fetched at once, since a server takes a round trip for each query.
+    let parts: Parts = serde_json::from_str(&parts)?;
+    let found = texts::get_all(db, parts.values().map(|(_, digest)| &**digest).collect())?;
+    let parse = |(_, digest): &(Time, String)| texts::parse(digest, found.get(digest));
+    let listings: Vec<Listing> = parts.values().map(parse).collect::<Fallible<_>>()?;
+    let pieces = listings.iter().flat_map(|listing| &listing.pieces);
+    let pieces = texts::get_all(db, pieces.map(String::as_str).collect())?;
+    for ((name, (saved_at, _)), listing) in parts.into_iter().zip(listings) {
+        let mut items = listing.items;
         for piece in &listing.pieces {
-            items.extend(texts::get_json::<Items>(db, piece)?);
-        }
-        let wanted = items.values().filter_map(|item| item.text.as_ref());
-        for id in wanted.filter(|id| !known.contains(*id)) {
-            (baseline.texts).extend(texts::get(db, id)?.map(|text| (id.clone(), text)));
+            items.extend(texts::parse::<Items>(piece, pieces.get(piece))?);
         }
         let part = Part {
             saved_at,
-            recipe: listing.recipe.clone(),
+            recipe: listing.recipe,
             scope: watch.remove(&name).unwrap_or_default(),
             items,
         };
         baseline.parts.insert(name, part);
     }
+    let items = baseline.parts.values().flat_map(|part| part.items.values());
+    let wanted = items.filter_map(|item| item.text.as_deref());
+    baseline.texts = texts::get_all(db, wanted.filter(|id| !known.contains(*id)).collect())?;
     Ok(Some(baseline))
 }
 

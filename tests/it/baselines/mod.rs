@@ -12,11 +12,14 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::history::postgres;
 use crate::settings::{confgap, run};
 
 /// A controller's home, and a folder that stands for the host's files.
 struct Site {
     home: TempDir,
+    /// That of its history, if that is not in `home`.
+    url: Option<String>,
     files: TempDir,
     probes: &'static str,
 }
@@ -31,6 +34,7 @@ impl Site {
         let home = TempDir::new().unwrap();
         let site = Self {
             home,
+            url: postgres::place_if_asked(),
             files,
             probes,
         };
@@ -74,6 +78,10 @@ impl Site {
     fn command(&self, line: &str) -> Command {
         let mut command = confgap(self.home.path());
         command.env("PATH", std::env::var_os("PATH").unwrap());
+        if let Some(url) = &self.url {
+            command.env("CONFGAP_HISTORY", url);
+            command.env("CONFGAP_HISTORY_KEY", postgres::KEY);
+        }
         command.args(self.spelled(line).split(' '));
         let reads = ["scan", "baseline save", "baseline accept"];
         if reads.iter().any(|verb| line.starts_with(verb)) && !line.contains("--replay") {

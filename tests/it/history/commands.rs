@@ -62,8 +62,10 @@ fn prune_drops_old_text_from_the_file_and_keeps_the_last_known_state() {
         let scan = pass(hour, [host("web1", [clean("nginx")])]).of(fleet);
         scan.store(&history, Some(&memory(digest)));
     }
-    let holds =
-        |text: &str| String::from_utf8_lossy(&fs::read(home.file()).unwrap()).contains(text);
+    let holds = |text: &str| match home.1 {
+        Some(_) => home.count(&format!("texts WHERE body LIKE '%{text}%'")) > 0,
+        None => String::from_utf8_lossy(&fs::read(home.file()).unwrap()).contains(text),
+    };
     home.run("history prune --before 1d --fleet prod")
         .says(0, &["fleet prod"]);
     assert_eq!(recall(&history, "web1", "first"), memory("present"));
@@ -111,7 +113,11 @@ fn export_writes_every_row_of_every_table() {
     tables.dedup();
     assert_eq!(
         tables.len() as i64,
-        home.count("sqlite_master WHERE type = 'table'")
+        home.count(match home.1 {
+            Some(_) =>
+                "pg_tables WHERE schemaname = current_schema() AND tablename <> 'confgap_format'",
+            None => "sqlite_master WHERE type = 'table'",
+        })
     );
     for table in tables {
         let rows = lines.iter().filter(|line| line["table"] == table);

@@ -84,6 +84,27 @@ fn a_history_of_format_2_is_read_whole_and_goes_on() {
 }
 
 #[test]
+fn a_history_of_format_1_is_read_where_it_cannot_be_upgraded() {
+    let home = Home::new();
+    fs::create_dir_all(home.file().parent().unwrap()).unwrap();
+    fs::write(home.file(), fixture("history-1.db")).unwrap();
+    let run = |line: &str| {
+        let script = format!("trap '' XFSZ; ulimit -f 0; exec \"$0\" {line}");
+        Ran::of(
+            home.command("sh")
+                .args(["-c", &script, env!("CARGO_BIN_EXE_confgap")]),
+        )
+    };
+    let ran = run("report --format json --until 2025-08-13 --min-duration 0");
+    let record = serde_json::from_str(&ran.out).expect(&ran.err);
+    assert_holds(&record, &json("history-1.report.json"), "record");
+    run("history prune --before 1d").is_refused("cannot be used");
+    let export = run("history export").out;
+    assert!(fs::read(home.file()).unwrap() == fixture("history-1.db"));
+    assert_eq!(export, home.run("history export").out);
+}
+
+#[test]
 fn a_saved_scan_of_schema_1_is_read_whole() {
     let scan: Scan = serde_json::from_slice(&fixture("scan-1.json")).unwrap();
     assert_holds(

@@ -34,18 +34,25 @@ fn home_at(url: String) -> Home {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn the_tests_of_history_alerts_and_shards_pass_on_postgresql_too() {
+fn the_tests_of_history_alerts_shards_and_baselines_pass_on_postgresql_too() {
     let server = Server::new();
     // Its logins go without SCRAM, which is slow in a debug build.
     server.add("plain", "");
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(["history::", "alerts::", "scan::shards", "--test-threads=4"]);
+    command.args([
+        "history::",
+        "alerts::",
+        "scan::shards",
+        "baselines::",
+        "--test-threads=4",
+    ]);
     // These are about the file, or do not depend on the history.
     for name in [
         "history::durability",
         "history::fixtures",
         "alerts::mail",
         "alerts::scan",
+        "a_recording_is_compared",
     ] {
         command.args(["--skip", name]);
     }

@@ -143,4 +143,26 @@ fn a_server_that_hangs_in_mid_sweep_leaves_the_later_hosts_unknown() {
     );
     let window = |scan: &Scan| scan.service("early", "nginx")["window"]["id"].clone();
     assert_eq!(window(&rekeyed), window(&first));
+
+    let fix = |flags: &str| {
+        let mut command = lab.confgap();
+        command.args([
+            "fix",
+            "--probe=nginx",
+            "--history",
+            &server.url("history"),
+            "-i",
+        ]);
+        command.arg(lab.inventory()).args(flags.split_whitespace());
+        let ran = Ran::of(command.env("CONFGAP_HISTORY_KEY", KEY));
+        assert!(
+            !format!("{}{}", ran.out, ran.err).contains("hunter"),
+            "{}",
+            ran.out
+        );
+        ran
+    };
+    fix("--apply --yes").says(0, &["early"]);
+    fix("--log").says(0, &["\"fixed\""]);
+    assert!(lab.home().join(".local/share/confgap/fix.jsonl").exists());
 }
