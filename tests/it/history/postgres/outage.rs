@@ -162,7 +162,7 @@ fn a_server_that_hangs_in_mid_sweep_leaves_the_later_hosts_unknown() {
         );
         ran
     };
-    fix("--apply --yes").says(0, &["early"]);
+    fix("--yes").says(0, &["early"]);
     fix("--log").says(0, &["\"fixed\""]);
     assert!(lab.home().join(".local/share/confgap/fix.jsonl").exists());
 }
