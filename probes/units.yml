@@ -8,5 +8,10 @@ state:
       syntax: link
     - paths: [/etc/systemd/system, /etc/systemd/user]
       syntax: unit
-  # The probe `timers` has these.
-  except: ["*.timer", "*.timer.d/*"]
+  except:
+    # The probe `timers` has these.
+    - "*.timer"
+    - "*.timer.d/*"
+    # snapd makes one for each revision that it fetches.
+    - "*/snap-*.mount"
+    - "*/var-lib-snapd-snap-*.mount"

@@ -310,7 +310,9 @@ impl Case<'_> {
             at: None,
         }));
         evidence.push(Evidence {
-            text: "apply your configuration again, or run `confgap baseline accept`".into(),
+            text:
+                "apply your configuration again, or accept the change with confgap baseline accept"
+                    .into(),
             at: None,
         });
         let until = self.sight.facts.until;

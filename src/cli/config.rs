@@ -61,6 +61,9 @@ fn in_effect(settings: &Settings, policy: &Policy) -> Vec<String> {
     for folder in &settings.probe_dirs {
         add("probes", &folder.display());
     }
+    for path in &settings.baseline_paths {
+        add("baseline path", path);
+    }
     add("fail on", &policy.gate.fail_on);
     if !policy.gate.grace.is_zero() {
         add("grace", &span_text(policy.gate.grace));

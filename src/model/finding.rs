@@ -146,6 +146,7 @@ impl Finding {
             return format!("{own}{}", &self.instance[service.len()..]);
         }
         let stem = self.instance.strip_suffix(".service");
+        let stem = stem.filter(|stem| !stem.starts_with('/'));
         match stem {
             Some(_) if self.probe == "systemd-unit" => self.instance.clone(),
             Some(stem) if stem.starts_with(&self.probe) => stem.to_owned(),

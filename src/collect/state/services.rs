@@ -43,7 +43,11 @@ pub async fn read(host: &Host<'_>, probe: &Probe, all: &[ServiceFacts], before: 
     if own.iter().any(|service| service.process.is_some()) {
         scope.trees.clear();
     }
-    if is_stopped && none_found && before.files.is_empty() {
+    let was_known = before
+        .files
+        .values()
+        .any(|&syntax| syntax == Syntax::Config);
+    if is_stopped && none_found && !was_known {
         // Only its process could say which of these it reads, and some may be nothing but secrets.
         let folders = probe.installed.iter().filter(|p| p.starts_with("/etc/"));
         (scope.trees).extend(folders.map(|folder| (folder.clone(), Syntax::Hashed)));
@@ -64,7 +68,8 @@ pub async fn read(host: &Host<'_>, probe: &Probe, all: &[ServiceFacts], before: 
 
 /// A container's files are not the host's.
 async fn is_contained(host: &Host<'_>, service: &ServiceFacts) -> bool {
-    let Some(process) = service.process.as_ref() else {
+    // The first process stands in for the kernel.
+    let Some(process) = service.process.as_ref().filter(|process| process.pid != 1) else {
         return false;
     };
     let Some(task) = host.system.tasks.get(&process.pid) else {

@@ -133,9 +133,9 @@ fn hand_edits_are_named_exactly_and_with_their_windows() {
     // The edit was reloaded, so only the baseline knows of it.
     assert_eq!(scan.service("web1", "nginx")["verdict"], "in-sync");
 
-    // Without root, less is known and nothing more has gone.
+    // Without root, the users are unknown, and none of them has gone.
     let limited = lab.scan(&["--baseline", "-l", "web2", "-e", "ansible_become=false"]);
-    assert_eq!(drift(limited.host("web2")), ["modified package:tool"]);
+    assert_eq!(drift(limited.host("web2")), of_web2[..2]);
     assert_eq!(limited.service("web2", "users")["verdict"], "unknown");
     assert_eq!(
         run(&lab, "baseline save -l web2 -e ansible_become=false").0,
@@ -188,15 +188,16 @@ fn hand_edits_are_named_exactly_and_with_their_windows() {
 #[ignore = "needs the lab"]
 fn an_untouched_host_stays_clean_across_a_reboot_and_log_rotation() {
     let lab = Lab::up(&["web"]);
+    lab.play("web", "write /etc/apache2/ports.conf 'Listen 8090'");
     lab.play("web", SETUP);
     lab.play(
         "web",
         "systemctl enable -q --now rsyslog; echo '0 1 * * * true' | crontab -u amy -",
     );
-    // These two run now and not after the reboot; the next is the other way round.
+    // Two services run only before the reboot, and two only after it.
     lab.play(
         "web",
-        "app; systemctl start haproxy; systemctl enable -q redis-server",
+        "app; systemctl start haproxy; systemctl enable -q redis-server apache2",
     );
     succeeds(&lab, "baseline save");
     let is_clean = || {
@@ -222,7 +223,7 @@ fn an_untouched_host_stays_clean_across_a_reboot_and_log_rotation() {
     lab.reboot("web");
     lab.play(
         "web",
-        "soon serves one; soon systemctl -q is-active redis-server",
+        "soon serves one; for unit in redis-server apache2; do soon systemctl -q is-active $unit; done",
     );
     is_clean();
 }
