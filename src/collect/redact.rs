@@ -233,7 +233,7 @@ impl Redactor {
     fn line<'t>(&self, line: &'t str, secrets: &Globs) -> (String, Option<&'t str>) {
         for word in WORD.find_iter(line) {
             let (before, rest) = line.split_at(word.end());
-            let lead = line[..word.start()].trim_end_matches([' ', '\t', '-', '"']);
+            let lead = line[..word.start()].trim_end_matches([' ', '\t', '-', '"', '\'']);
             let starts_setting = lead.is_empty() || lead.ends_with([';', '{', '}', '#']);
             let listed = starts_setting && secrets.matches(word.as_str());
             let in_path = line[..word.start()].ends_with('/') && !rest.starts_with('=');
@@ -303,8 +303,10 @@ enum Carry {
     No,
     /// To the end of the next line that is not continued.
     Line,
-    /// To a closing quote or bracket, or the `;` that ends a statement.
+    /// To a closing quote or bracket.
     Until(char),
+    /// To the `;` that ends one of nginx's statements, from within this quote if any.
+    Statement(Option<char>),
     Key,
     /// While lines are indented further than this, as in YAML.
     Indent(usize),
@@ -319,13 +321,40 @@ impl Carry {
         match (quote, end.chars().last(), dialect) {
             (_, Some('\\'), _) => Self::Line,
             (_, _, Dialect::SystemdUnit | Dialect::Sshd) => Self::No,
+            (_, last, Dialect::Nginx) if last != Some('{') || quote.is_some() => {
+                Self::statement(line, None, false)
+            }
             (Some(quote), ..) => Self::Until(quote),
             (_, _, Dialect::Environment) => Self::No,
             (_, Some('{'), _) => Self::Until('}'),
             (_, Some('['), _) => Self::Until(']'),
-            (_, _, Dialect::Nginx) if !end.contains([';', '#']) => Self::Until(';'),
+            (_, _, Dialect::Yaml | Dialect::Prometheus | Dialect::Ini) => {
+                Self::Indent(indent(line))
+            }
             _ if value.is_empty() || value.starts_with(['|', '>']) => Self::Indent(indent(line)),
             _ => Self::No,
+        }
+    }
+
+    /// Whether a statement is unfinished at the line's end. In quotes and comments, `;` ends none.
+    fn statement(line: &str, mut quote: Option<char>, mut unfinished: bool) -> Self {
+        let (mut chars, mut in_word) = (line.chars(), false);
+        while let Some(c) = chars.next() {
+            match (c, quote) {
+                ('\\', _) => (in_word, unfinished) = (chars.next().is_some(), true),
+                (_, Some(end)) if c == end => (quote, in_word) = (None, false),
+                (_, Some(_)) => {}
+                ('#', _) if !in_word => break,
+                ('"' | '\'', _) if !in_word => (quote, unfinished) = (Some(c), true),
+                ('{' | '}', _) if !in_word => unfinished = false,
+                (';', _) => (in_word, unfinished) = (false, false),
+                (' ' | '\t' | '\r' | '\n', _) => in_word = false,
+                _ => (in_word, unfinished) = (true, true),
+            }
+        }
+        match unfinished {
+            true => Self::Statement(quote),
+            false => Self::No,
         }
     }
 
@@ -336,6 +365,7 @@ impl Carry {
             Self::Indent(outer) if indent(line) <= outer && !line.trim().is_empty() => {
                 return (false, Self::No);
             }
+            Self::Statement(quote) => return (true, Self::statement(line, quote, true)),
             Self::Indent(_) => true,
             Self::Line => line.trim_end().ends_with('\\'),
             Self::Until(end) => !line.contains(end),

@@ -55,6 +55,13 @@ fn no_format_lets_a_secret_through() {
             "proxy_set_header Authorization\n  \"Basic hunter2\";",
         ),
         ("nginx", "a on; set $b hunter2;"),
+        ("nginx", "'set' $b hunter2;"),
+        ("nginx", "set $b # c\n hunter2;"),
+        ("nginx", "set $b\n# c; d\n hunter2;"),
+        ("nginx", "set $b \"c;\nhunter2\";"),
+        ("nginx", "fastcgi_param\n \"c;\"\n hunter2;"),
+        ("prometheus", "password: a\n  hunter2"),
+        ("prometheus", "password: # c\n  hunter2"),
         (
             "sshd",
             "-----BEGIN PRIVATE KEY-----\nhunter2\n-----END PRIVATE KEY-----",
@@ -86,6 +93,18 @@ fn what_is_no_secret_stays() {
     ];
     for (probe, text) in cases {
         assert_eq!(kept(&redactor(), probe, text), text);
+    }
+}
+
+#[test]
+fn the_setting_after_a_secret_stays() {
+    for (probe, secret, next) in [
+        ("nginx", "set $a # b\n 'c;';\n", "listen 80;\n"),
+        ("nginx", "location / { set $a b; } # c\n", "listen 80;\n"),
+        ("prometheus", "- password: a\n    b\n", "  username: c\n"),
+    ] {
+        let shown = kept(&redactor(), probe, &format!("{secret}{next}"));
+        assert!(shown.ends_with(next), "{shown}");
     }
 }
 
