@@ -45,12 +45,17 @@ pub struct Baselining {
 }
 
 /// What to read on each host.
+#[derive(Default)]
 pub struct Watches {
     by_host: HashMap<String, Arc<Watch>>,
     otherwise: Option<Arc<Watch>>,
 }
 
 impl Watches {
+    pub fn is_empty(&self) -> bool {
+        self.by_host.is_empty() && self.otherwise.is_none()
+    }
+
     pub fn of(&self, host: &str) -> Option<Arc<Watch>> {
         self.by_host.get(host).or(self.otherwise.as_ref()).cloned()
     }

@@ -1,10 +1,5 @@
 //! A scan from end to end: read each host, judge it, apply the policy, and keep the result.
 
-#[path = "../sweep/lanes.rs"]
-pub mod lanes;
-#[path = "../sweep/limits.rs"]
-pub mod limits;
-
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::sync::Arc;
@@ -13,7 +8,7 @@ use std::time::Duration;
 use futures::{FutureExt, Stream, StreamExt, future, stream};
 use tokio::sync::watch;
 
-use super::baseline::Baselining;
+use super::baseline::{Baselining, Watches};
 use super::recording::{self, Outcome, Recorded};
 use crate::baseline::Sight;
 use crate::collect::Options;
@@ -21,16 +16,17 @@ use crate::error::{Error, Result};
 use crate::history::History;
 use crate::inventory::{Fleet, Pattern};
 use crate::model::{
-    DigestKey, Failure, HostMemory, HostReport, SCHEMA, Scan, Shards, Stage, Sweep, Time,
+    DigestKey, Facts, Failure, Host, HostMemory, HostReport, SCHEMA, Scan, Shards, Stage, Sweep,
+    Time,
 };
 use crate::notify;
 use crate::policy::Policy;
 use crate::probe::{Catalog, ProbeFile};
+use crate::sweep::lanes::Lanes;
+use crate::sweep::limits::Room;
 use crate::sweep::{Sweeper, judge_confined};
 use crate::text::printable;
 use crate::transport::Connector;
-use lanes::Lanes;
-use limits::Room;
 
 /// How to read live hosts.
 #[derive(Clone)]
@@ -115,16 +111,13 @@ impl Scanner {
         let hosts: Vec<Named<'_>> = fleet.hosts.iter().map(|h| (&*h.name, &*h.groups)).collect();
         let own = self.own_hosts(&mut sweep, &hosts).await?;
         let shared = Arc::new((self.clone(), reach.clone(), self.sweeper(reach).key));
-        let watches = match &self.baseline {
-            Some(baseline) => Some(baseline.watches().await?),
-            None => None,
-        };
+        let watches = self.watches().await?;
         let (stopping, stopped) = watch::channel(false);
         // A host keeps its place until it is stored, so at most `forks` hosts' facts exist at once.
         let visit = |at: usize| {
             let (shared, mut stopped) = (shared.clone(), stopped.clone());
             let host = fleet.hosts[at].clone();
-            let watch = watches.as_ref().and_then(|all| all.of(&host.name));
+            let watch = watches.of(&host.name);
             let work = move || async move {
                 let (scanner, reach, key) = &*shared;
                 let mut sweeper = Sweeper {
@@ -163,6 +156,44 @@ impl Scanner {
             () = stop => stopping.send_replace(true),
         };
         Ok(scan.await)
+    }
+
+    /// What must be read on each host because of its baseline.
+    pub async fn watches(&self) -> Result<Watches> {
+        match &self.baseline {
+            Some(baseline) => baseline.watches().await,
+            None => Ok(Watches::default()),
+        }
+    }
+
+    /// In a fleet without a baseline, the history is then told of no probe that compares with one.
+    pub async fn drop_unused_baselines(mut self) -> Result<Self> {
+        if self.watches().await?.is_empty() {
+            (self.baseline, self.catalog) = (None, self.catalog.of_services());
+        }
+        Ok(self)
+    }
+
+    /// Reads, judges and stores one host within the sweep that has begun. It fails unless all of
+    /// that worked.
+    pub async fn look(
+        &self,
+        host: &Host,
+        reach: &Reach,
+        watches: &Watches,
+    ) -> Result<(HostReport, Facts)> {
+        let unread =
+            |f: &Failure| Error::new(format!("it cannot be read ({}: {})", f.stage, f.message));
+        let mut sweeper = self.sweeper(reach);
+        sweeper.options.watch = watches.of(&host.name);
+        let facts = reach.room.persist(|| sweeper.visit(host)).await;
+        let facts = facts.map_err(|failure| unread(&failure))?;
+        let read = Recorded::new(&host.name, &host.groups, 0, Ok(facts.clone()));
+        let (report, trouble) = self.settle(read).await;
+        match trouble.or(report.error.as_ref().map(unread)) {
+            Some(error) => Err(error),
+            None => Ok((report, facts)),
+        }
     }
 
     /// Judges a recording, with the probes that were selected when it was made unless `named`.

@@ -9,10 +9,10 @@ use std::time::Duration;
 use clap::{Args, value_parser};
 use secrecy::SecretString;
 
-use crate::app::scan::limits;
 use crate::error::{Error, Result};
 use crate::model::{AnsibleConfig, Sourced};
 use crate::settings::parse_span;
+use crate::sweep::limits;
 use crate::text;
 use crate::transport::{Connector, Flags, Transport, parse_bool};
 

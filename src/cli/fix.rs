@@ -4,6 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 
 use async_trait::async_trait;
+use chrono::TimeDelta;
 use clap::Args;
 use tokio::sync::watch;
 
@@ -11,21 +12,24 @@ use super::history_args::moment;
 use super::policy_args::{ConfigArgs, GateArgs};
 use super::scan_args::{ScanArgs, interruption, runtime};
 use super::{Exit, print};
+use crate::app::baseline::Purpose;
 use crate::app::fix::{Applied, Job};
 use crate::error::{Error, Result};
 use crate::inventory::Fleet;
 use crate::model::{Host, Time};
 use crate::probe::Catalog;
+use crate::remedy::auto;
 use crate::remedy::journal::{self, Entry};
 use crate::remedy::live::Operator;
 use crate::remedy::plan::{Plan, Rules};
 use crate::remedy::rollout::Outcome;
 use crate::report::fix as report;
-use crate::settings::Settings;
 use crate::settings::fix::{Serial, percentage};
+use crate::settings::{Settings, parse_span, reconcile};
 use crate::text::{printable, shell_word};
 
 const HEADING: &str = "Rollout";
+const UNATTENDED: &str = "Unattended";
 
 #[derive(Args)]
 pub struct FixCommand {
@@ -52,6 +56,25 @@ pub struct FixCommand {
     /// Restart the services that a reload would not mend
     #[arg(long, help_heading = HEADING)]
     allow_restart: bool,
+
+    /// Load files that have drifted from the host's baseline
+    #[arg(long, help_heading = HEADING)]
+    allow_drift: bool,
+
+    /// Act without asking on the hosts that set confgap_auto_fix: reconcile what has drifted from
+    /// the baseline, and reload what matches it
+    #[arg(long, help_heading = UNATTENDED)]
+    #[arg(conflicts_with_all = ["allow_restart", "allow_drift", "log"])]
+    auto: bool,
+
+    /// Leave alone what changed less than this long ago, such as 30m
+    #[arg(long, value_name = "DURATION", value_parser = parse_span)]
+    #[arg(requires = "auto", help_heading = UNATTENDED)]
+    grace: Option<TimeDelta>,
+
+    /// The shell command that undoes drift on the hosts in the file $CONFGAP_LIMIT_FILE
+    #[arg(long, value_name = "COMMAND", requires = "auto", help_heading = UNATTENDED)]
+    reconcile: Option<String>,
 
     /// Append each action to this file as JSON Lines [default: beside the history]
     #[arg(long, value_name = "FILE", help_heading = HEADING)]
@@ -91,6 +114,15 @@ impl FixCommand {
         fix.serial = self.serial.take().or(fix.serial.take());
         fix.audit_log = self.audit_log.take().or(fix.audit_log.take());
         fix.max_fail_percentage = self.max_fail_percentage.unwrap_or(fix.max_fail_percentage);
+        if let Some(command) = &self.reconcile {
+            let command = reconcile::command(command);
+            fix.reconcile.run =
+                Some(command.map_err(|why| Error::new(format!("--reconcile: {why}")))?);
+        }
+        self.scan.baseline = Some(match self.auto {
+            true => Purpose::Compare,
+            false => Purpose::CompareIfSaved,
+        });
         let runtime = runtime()?;
         let exit = match self.log {
             true => runtime.block_on(self.show_log(&settings)),
@@ -119,13 +151,19 @@ impl FixCommand {
         let since = self.changed_since.as_deref();
         let since = since.map(|text| moment("--changed-since", text, Time::now()));
         let changed_since = since.transpose()?.map(|moment| moment.first);
-        let fleet = self.scan.fleet()?;
+        let mut fleet = self.scan.fleet()?;
+        let everyone = self.everyone(&fleet, settings)?;
+        let selected = fleet.hosts.len();
+        if self.auto {
+            fleet.hosts = auto::opted_in(fleet.hosts)?;
+        }
         let gate = GateArgs {
+            grace: self.grace,
             waivers: self.waivers.clone(),
             ..GateArgs::default()
         };
         let scanner = (self.scan).scanner(settings, gate.policy(settings)?, &fleet.sources)?;
-        let everyone = self.everyone(&fleet, settings)?;
+        let scanner = scanner.drop_unused_baselines().await?;
         let reach = self.scan.reach(&fleet, settings)?;
         let terminal = Terminal::new()?;
         let job = Job {
@@ -138,12 +176,16 @@ impl FixCommand {
                 catalog: &Catalog::load(&self.scan.probe_dirs.all(settings))?,
                 named: &self.scan.probe,
                 allow_restart: self.allow_restart,
+                allow_drift: self.allow_drift,
                 changed_since,
+                auto: self.auto.then_some(scanner.policy.gate.grace),
             },
             operator: &terminal,
+            dry_run: self.dry_run,
+            not_opted_in: selected - fleet.hosts.len(),
         };
         let approve = async |plan: &Plan| self.approve(plan, &terminal).await;
-        let (plan, applied) = job.run(terminal.interruption(), approve).await?;
+        let (plan, applied) = job.run(approve).await?;
         if let Some(Applied { summary, audit_log }) = &applied {
             print(&report::result(&plan, summary, audit_log))?;
         }
@@ -166,7 +208,7 @@ impl FixCommand {
             return Ok(false);
         }
         print("\n")?;
-        if self.yes {
+        if self.yes || (self.auto && !self.dry_run) {
             return Ok(true);
         }
         let answer = match self.dry_run {
@@ -175,7 +217,14 @@ impl FixCommand {
         };
         let approved = answer.is_some_and(|answer| answer.trim() == "yes");
         if !approved {
-            print("No host was changed. To carry out the plan, pass --yes.\n")?;
+            let how = if self.auto {
+                "leave out --dry-run"
+            } else {
+                "pass --yes"
+            };
+            print(&format!(
+                "No host was changed. To carry out the plan, {how}.\n"
+            ))?;
         }
         Ok(approved)
     }
@@ -186,7 +235,13 @@ impl FixCommand {
         let sources = self.scan.inventory.inventory.iter();
         let flags = (sources.map(|source| ("-i", Some(source.clone())))).chain([
             ("--config", self.config.config.as_ref().map(path)),
-            ("--history", place.history.as_ref().map(path)),
+            (
+                "--history",
+                place
+                    .history
+                    .as_deref()
+                    .map(|place| path(&crate::history::shown(place))),
+            ),
             ("--fleet", place.fleet.clone()),
         ]);
         let given =
@@ -203,7 +258,9 @@ fn exit(plan: &Plan, applied: Option<&Applied>) -> Exit {
         }
         None => plan.targets.is_empty() && plan.drained.is_empty(),
     };
-    if !done || !plan.escalated.is_empty() || !plan.refusals.is_empty() {
+    let reconciled = (plan.reconciliation.iter()).all(|run| run.outcome == Some(Ok(())));
+    let left = [&plan.escalated, &plan.refusals, &plan.given_up];
+    if !done || !reconciled || left.iter().any(|remarks| !remarks.is_empty()) {
         Exit::Found
     } else if !plan.unchecked.is_empty() {
         Exit::Incomplete
@@ -231,10 +288,6 @@ impl Terminal {
         });
         Ok(Self { interrupted })
     }
-
-    async fn interruption(&self) {
-        let _ = self.interrupted.clone().wait_for(|&is| is).await;
-    }
 }
 
 #[async_trait(?Send)]
@@ -255,6 +308,14 @@ impl Operator for Terminal {
             line = line => line.ok().flatten(),
             () = self.interruption() => None,
         }
+    }
+
+    fn show(&self, line: &str) {
+        say(&format!("  | {}\n", printable(line)));
+    }
+
+    async fn interruption(&self) {
+        let _ = self.interrupted.clone().wait_for(|&is| is).await;
     }
 
     fn interrupted(&self) -> bool {

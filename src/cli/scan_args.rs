@@ -13,7 +13,6 @@ use super::history_args::HistoryArgs;
 use super::inventory_args::InventoryArgs;
 use crate::app::baseline::{Baselining, Purpose};
 use crate::app::scan::{Finished, Reach, Scanner};
-use crate::app::scan::{lanes::Lanes, limits::Room};
 use crate::budget::Budget;
 use crate::collect::Options;
 use crate::error::{Error, Result};
@@ -23,6 +22,7 @@ use crate::model::{Expectation, Scan, Shards, Status};
 use crate::policy::Policy;
 use crate::probe::Catalog;
 use crate::settings::Settings;
+use crate::sweep::{lanes::Lanes, limits::Room};
 use crate::text::printable;
 
 #[derive(Args, Debug, Clone, Default)]

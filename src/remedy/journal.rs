@@ -16,8 +16,11 @@ const DRAINED: &str = "fix/drained/";
 const LOG: &str = "fix/log/";
 
 words! {
-    /// `Drain`, `Run` and `Enable` are written before they are done.
+    /// `Reconcile`, `Drain`, `Run` and `Enable` are written before they are done.
     Action {
+        Reconcile = "reconcile",
+        Reconciled = "reconciled",
+        GaveUp = "gave-up",
         Start = "start",
         Batch = "batch",
         Drain = "drain",

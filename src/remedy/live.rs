@@ -14,12 +14,9 @@ use super::plan::{Guard, Sight, Step};
 use super::rollout::{Done, World};
 use super::shell::{PROMPT, Shell};
 use crate::history::History;
-use crate::judge::judge;
-use crate::model::{Evidence, Host, Sweep, Time};
-use crate::policy::Policy;
+use crate::model::{Evidence, Facts, Host, HostReport, Sweep, Time};
 use crate::probe::schema::Firewall;
 use crate::settings::fix::{Fix, Pool};
-use crate::sweep::Sweeper;
 use crate::text::{printable, shell_word};
 
 const FIRST_LOGIN_PAUSE: Duration = Duration::from_secs(1);
@@ -30,13 +27,22 @@ pub trait Operator {
     fn tell(&self, entry: &Entry<'_>);
     /// Shows `text` and reads a line. `None` if nobody is there to answer, or they gave up.
     async fn ask(&self, text: &str) -> Option<String>;
+    /// A line that the user's own command wrote.
+    fn show(&self, line: &str);
+    /// Ready once the operator has interrupted the run.
+    async fn interruption(&self);
     fn interrupted(&self) -> bool;
 }
 
+/// Reads, judges and stores a host, as a scan does.
+#[async_trait(?Send)]
+pub trait Reader {
+    async fn read(&self, host: &Host) -> Done<(HostReport, Facts)>;
+}
+
 pub struct Live<'a> {
-    pub sweeper: Sweeper<'a>,
+    pub reader: &'a dyn Reader,
     pub hooks: Hooks<'a>,
-    pub policy: &'a Policy,
     pub history: &'a History,
     pub journal: &'a Journal,
     /// The one under which the history keeps this run's readings.
@@ -51,6 +57,18 @@ impl<'a> Live<'a> {
     pub fn host(&self, name: &str) -> Done<&'a Host> {
         let host = self.hooks.hosts.get(name);
         host.ok_or_else(|| format!("{name} is not in the inventory"))
+    }
+
+    /// The words with which a window's timeline tells that this run ran `command`.
+    pub fn deed(&self, command: &str) -> String {
+        let Sweep { operator, id, .. } = &self.sweep;
+        format!("{operator} ran `{command}` with confgap fix (run {id})")
+    }
+
+    pub async fn give_credit(&self, host: &str, window: &str, deed: Evidence) {
+        if let Err(error) = self.history.credit(host, window, deed).await {
+            tracing::warn!("{}", printable(&error.to_string()));
+        }
     }
 
     async fn open(&self, host: &str) -> Done<Shell> {
@@ -221,16 +239,8 @@ impl World for Live<'_> {
     }
 
     async fn look(&self, name: &str) -> Done<Vec<Sight>> {
-        let host = self.host(name)?;
-        let facts = self.sweeper.visit(host).await;
-        let facts = facts.map_err(|f| format!("it cannot be read ({}: {})", f.stage, f.message))?;
-        let prior = self.history.memory(name, facts.system.machine.as_deref());
-        let prior = prior.await.map_err(|error| error.to_string())?;
-        let (mut report, memory) = judge(name, &host.groups, &facts, self.sweeper.catalog, &prior);
-        self.policy.apply(&mut report);
-        let stored = self.history.store(&report, Some(&memory)).await;
-        stored.map_err(|error| error.to_string())?;
-        Ok(Sight::all(report.services, &facts))
+        let (report, facts) = self.reader.read(self.host(name)?).await?;
+        Ok(Sight::all(&report, &facts))
     }
 
     async fn apply(&self, shell: &mut Shell, host: &str, step: &Step) -> Done {
@@ -261,17 +271,11 @@ impl World for Live<'_> {
         let Some(window) = &step.sight.finding.window else {
             return;
         };
-        let Sweep { operator, id, .. } = &self.sweep;
         let deed = Evidence {
-            text: format!(
-                "{operator} ran `{}` with confgap fix (run {id})",
-                step.command
-            ),
+            text: self.deed(&step.command),
             at: Some(Time::now() + step.sight.clock_offset),
         };
-        if let Err(error) = self.history.credit(host, &window.id, deed).await {
-            tracing::warn!("{}", printable(&error.to_string()));
-        }
+        self.give_credit(host, &window.id, deed).await;
     }
 
     async fn record(&self, host: Option<&str>, action: Action, detail: &str) -> Done {

@@ -2,8 +2,11 @@
 
 use chrono::TimeDelta;
 
+use super::auto;
 use super::journal::Drained;
-use crate::model::{Facts, Finding, Kind, Remedy, Role, ServiceFacts, Time, Verdict};
+use crate::model::{
+    Facts, FilesMatch, Finding, HostReport, Kind, Remedy, Role, ServiceFacts, Time, Verdict,
+};
 use crate::probe::dialect::Dialect;
 use crate::probe::schema::{Consent, Firewall};
 use crate::probe::{Catalog, Probe};
@@ -18,20 +21,32 @@ pub struct Sight {
     pub facts: ServiceFacts,
     /// How far the host's clock is ahead of ours.
     pub clock_offset: TimeDelta,
+    /// On the host's clock.
+    pub seen_at: Time,
+    /// How its files stand to the host's baseline, if the host has one.
+    pub baseline: Option<FilesMatch>,
+    /// Why the host as a whole is not known to match a baseline.
+    pub mismatch: Option<&'static str>,
 }
 
 impl Sight {
-    pub fn all(findings: Vec<Finding>, facts: &Facts) -> Vec<Self> {
-        let sight = |finding: Finding| {
+    /// Drift from the baseline is no service, and gives no sight of its own.
+    pub fn all(report: &HostReport, facts: &Facts) -> Vec<Self> {
+        let mismatch = auto::mismatch(report);
+        let sight = |finding: &Finding| {
             let own =
                 |s: &&ServiceFacts| s.probe == finding.probe && s.instance == finding.instance;
             Self {
                 facts: facts.services.iter().find(own).cloned().unwrap_or_default(),
                 clock_offset: TimeDelta::milliseconds(facts.clock_offset_ms),
-                finding,
+                seen_at: report.scanned_at,
+                baseline: report.has_baseline().then(|| report.files_match(finding)),
+                mismatch,
+                finding: finding.clone(),
             }
         };
-        findings.into_iter().map(sight).collect()
+        let services = report.services.iter().filter(|f| f.kind != Kind::Baseline);
+        services.map(sight).collect()
     }
 
     /// The probe and the instance.
@@ -102,9 +117,27 @@ pub struct Remark {
     pub text: String,
 }
 
+/// The user's command for the hosts that have drifted.
+#[derive(Debug, Clone, Default)]
+pub struct Reconciliation {
+    /// Redacted.
+    pub command: String,
+    /// Each with what had drifted.
+    pub hosts: Vec<Remark>,
+    /// `None` if it was not run.
+    pub outcome: Option<Result<(), String>>,
+    /// The hosts that matched their baseline afterwards.
+    pub mended: Vec<String>,
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
     pub scanned: usize,
+    /// Of an unattended run: how many hosts it left out, since they have not opted in.
+    pub not_opted_in: usize,
+    pub reconciliation: Option<Reconciliation>,
+    /// The hosts that keep drifting.
+    pub given_up: Vec<Remark>,
     /// In the order of the rollout.
     pub targets: Vec<Target>,
     /// Each with its members in the whole inventory.
@@ -157,7 +190,11 @@ pub struct Rules<'a> {
     pub catalog: &'a Catalog,
     pub named: &'a [String],
     pub allow_restart: bool,
+    /// Load files that differ from the baseline.
+    pub allow_drift: bool,
     pub changed_since: Option<Time>,
+    /// The grace period of an unattended run.
+    pub auto: Option<TimeDelta>,
 }
 
 #[derive(Debug, Clone)]
@@ -195,8 +232,7 @@ impl Rules<'_> {
         if let Some(waiver) = &finding.waiver {
             return Decision::PassOver(format!("waived by {}", waiver.owner));
         }
-        let window = finding.window.iter().map(|window| window.start);
-        let last = finding.changes.iter().map(|c| c.at).chain(window).max();
+        let last = auto::last_change(finding);
         if self
             .changed_since
             .is_some_and(|since| last < Some(since + sight.clock_offset))
@@ -216,9 +252,15 @@ impl Rules<'_> {
         if finding.failed {
             return by_hand("its unit has failed");
         }
+        if (self.auto).is_some_and(|grace| !auto::has_settled(finding, sight.seen_at, grace)) {
+            return Decision::PassOver(auto::TOO_YOUNG.into());
+        }
         let probes = self.probes_of(finding);
         if let Some(why) = self.lacks_consent(finding, &probes) {
             return by_hand(&why);
+        }
+        if let Some(why) = self.off_baseline(sight) {
+            return Decision::Escalate(why);
         }
         let dump = sight.facts.dump.as_ref();
         if let Some(dump) = dump.filter(|dump| dump.accepted == Some(false)) {
@@ -228,6 +270,9 @@ impl Rules<'_> {
             (Remedy::FixConfig, _) => {
                 let why = "the config on disk would not load; `confgap scan --explain` says why";
                 return Decision::Refuse(why.into());
+            }
+            (Remedy::Restart, Some(_)) if self.auto.is_some() => {
+                return by_hand("it needs a restart, which --auto never does");
             }
             (Remedy::Restart, Some(_)) if !self.allow_restart => {
                 return by_hand("it needs a restart, which --allow-restart permits");
@@ -267,6 +312,25 @@ impl Rules<'_> {
             guard,
             validation,
         }))
+    }
+
+    /// Why the baseline forbids loading the service's files, if it does.
+    fn off_baseline(&self, sight: &Sight) -> Option<String> {
+        let why = match &sight.baseline {
+            Some(FilesMatch::Drifted(paths)) => Some(format!(
+                "it would load what has drifted from the baseline ({})",
+                paths.join(", ")
+            )),
+            Some(FilesMatch::NotCompared) => {
+                Some("its files could not all be compared with the baseline".to_owned())
+            }
+            Some(FilesMatch::Yes) | None => None,
+        };
+        match self.auto {
+            Some(_) => why.or(sight.mismatch.map(str::to_owned)),
+            None if self.allow_drift => None,
+            None => why.map(|why| format!("{why}; --allow-drift permits that")),
+        }
     }
 
     /// The finding's own probe, and for a general one those that know its unit.

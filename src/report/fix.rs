@@ -7,9 +7,10 @@ use super::page::{BOLD, PLAIN, RED, YELLOW};
 use super::phrases::{self, count};
 use crate::collect::redact::Redactor;
 use crate::model::DigestKey;
+use crate::remedy::auto::OPT_IN;
 use crate::remedy::hooks::Hook;
 use crate::remedy::journal::{Action, Entry};
-use crate::remedy::plan::{Guard, Plan, Remark, Step};
+use crate::remedy::plan::{Guard, Plan, Reconciliation, Remark, Step};
 use crate::remedy::rollout::{Outcome, Summary};
 use crate::settings::fix::{Call, Pool};
 use crate::text::{printable, shell_word};
@@ -48,6 +49,13 @@ pub fn plan(plan: &Plan, history: &str) -> String {
     let mut text = Text::default();
     let (scanned, targets) = (count(plan.scanned, "host"), plan.targets.len());
     text.line(0, BOLD, &format!("Scanned {scanned}: {targets} to fix."));
+    if plan.not_opted_in > 0 {
+        let others = count(plan.not_opted_in, "host");
+        text.line(0, PLAIN, &format!("Left out {others} without {OPT_IN}."));
+    }
+    if let Some(run) = &plan.reconciliation {
+        reconciliation(&mut text, run);
+    }
     let mut alike: IndexMap<(String, Vec<String>), Vec<&str>> = IndexMap::new();
     for target in &plan.targets {
         for step in &target.steps {
@@ -89,6 +97,11 @@ pub fn plan(plan: &Plan, history: &str) -> String {
     }
     text.remarks(PLAIN, "Passed over", &plan.passed_over);
     text.remarks(YELLOW, "Left to you", &plan.escalated);
+    text.remarks(RED, "Given up", &plan.given_up);
+    if !plan.given_up.is_empty() {
+        let advice = "Find what changes it, then re-apply by hand or accept the change. A run that finds no drift there starts afresh.";
+        text.line(2, PLAIN, advice);
+    }
     text.remarks(YELLOW, "Could not be checked", &plan.unchecked);
     if !plan.exposed.is_empty() {
         text.heading(
@@ -106,6 +119,25 @@ pub fn plan(plan: &Plan, history: &str) -> String {
         text.heading(BOLD, advice);
     }
     text.0
+}
+
+fn reconciliation(text: &mut Text, run: &Reconciliation) {
+    let verb = if run.outcome.is_some() {
+        "Ran"
+    } else {
+        "Would run"
+    };
+    text.remarks(BOLD, &format!("{verb} `{}` for", run.command), &run.hosts);
+    if let Some(Err(why)) = &run.outcome {
+        text.line(2, RED, &format!("It failed: {why}"));
+    }
+    if !run.mended.is_empty() {
+        text.line(
+            2,
+            PLAIN,
+            &format!("Back at the baseline: {}", run.mended.join(", ")),
+        );
+    }
 }
 
 fn describe(step: &Step) -> Vec<String> {
@@ -204,7 +236,7 @@ pub fn action(entry: &Entry<'_>) -> Option<String> {
     let style = match entry.action {
         Action::Start | Action::End => return None,
         Action::Batch => BOLD,
-        Action::Failed => RED,
+        Action::Failed | Action::GaveUp => RED,
         Action::Skipped => YELLOW,
         _ => PLAIN,
     };

@@ -11,7 +11,7 @@ mod document;
 mod entry;
 mod explain;
 pub mod fix;
-mod hosts;
+pub mod hosts;
 mod html;
 mod json;
 mod jsonl;

@@ -82,6 +82,15 @@
 #   ## How long a new login may take to work after a change to sshd or a firewall. Default:
 #   login_timeout: 60s
 #
+#   ## How `fix --auto` undoes drift from the baseline. Default: it leaves that to you.
+#   reconcile:
+#     run: ansible-playbook -i inventory site.yml --limit "@$CONFGAP_LIMIT_FILE"
+#     ## How long it may take, and after how many runs within what span a host that has drifted
+#     ## again is given up. Defaults:
+#     timeout: 1h
+#     attempts: 3
+#     within: 7d
+#
 #   ## Without a pool, a host is neither drained nor checked for health.
 #   pools:
 #     web:

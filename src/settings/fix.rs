@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::fields::{Fields, entries};
+use super::reconcile::Reconcile;
 use super::{beside, parse_span};
 use crate::error::Result;
 use crate::inventory::Pattern;
@@ -16,6 +17,7 @@ const FIX_KEYS: &[&str] = &[
     "command_timeout",
     "login_timeout",
     "pools",
+    "reconcile",
 ];
 const POOL_KEYS: &[&str] = &[
     "hosts",
@@ -42,6 +44,7 @@ pub struct Fix {
     /// How long a new login may take to work after a change to sshd or a firewall.
     pub login_timeout: Duration,
     pub pools: Vec<Pool>,
+    pub reconcile: Reconcile,
 }
 
 impl Default for Fix {
@@ -53,6 +56,7 @@ impl Default for Fix {
             command_timeout: Duration::from_secs(300),
             login_timeout: Duration::from_secs(60),
             pools: Vec::new(),
+            reconcile: Reconcile::default(),
         }
     }
 }
@@ -138,6 +142,8 @@ impl Fix {
                 .unwrap_or(default.command_timeout),
             login_timeout: (fields.parsed("login_timeout", limit)?)
                 .unwrap_or(default.login_timeout),
+            reconcile: (fields.get("reconcile").map(Reconcile::read))
+                .unwrap_or(Ok(default.reconcile))?,
             pools: pools
                 .map(|(name, node)| pool(name, node))
                 .collect::<Result<_>>()?,
@@ -169,7 +175,7 @@ fn span(text: &str) -> Result<Duration, String> {
     (span.filter(|span| span.as_secs() <= 86_400)).ok_or_else(|| "it is over a day".into())
 }
 
-fn limit(text: &str) -> Result<Duration, String> {
+pub(super) fn limit(text: &str) -> Result<Duration, String> {
     (Some(span(text)?).filter(|span| span.as_secs() > 0)).ok_or_else(|| "it is under 1s".into())
 }
 

@@ -5,6 +5,7 @@ mod expect;
 pub mod fields;
 mod find;
 pub mod fix;
+pub mod reconcile;
 
 use std::path::{Path, PathBuf};
 

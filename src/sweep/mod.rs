@@ -1,6 +1,8 @@
 //! Visits hosts in parallel, each within its deadline, and yields each as it finishes.
 
 mod judging;
+pub mod lanes;
+pub mod limits;
 mod size;
 
 use std::panic::AssertUnwindSafe;

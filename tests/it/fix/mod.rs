@@ -1,5 +1,6 @@
 //! `confgap fix` without hosts. What it does to real ones is in `lab/fix*.rs` and `lab/runbook.rs`.
 
+mod auto;
 mod lockout;
 mod plan;
 mod rollout;
@@ -15,6 +16,28 @@ fn bad_usage_and_bad_settings_are_refused_before_any_connection() {
     let pool = |body: &str| format!("fix:\n  pools:\n    web:\n      {body}\n");
     for (settings, flags, message) in [
         (String::new(), "--no-history", "needs a history"),
+        (
+            String::new(),
+            "--auto --allow-restart",
+            "cannot be used with",
+        ),
+        (String::new(), "--auto --allow-drift", "cannot be used with"),
+        (String::new(), "--reconcile=$CONFGAP_LIMIT_FILE", "--auto"),
+        (
+            String::new(),
+            "--auto --reconcile=play",
+            "must limit itself",
+        ),
+        (
+            "fix:\n  reconcile: {run: play}".into(),
+            "--auto",
+            ":2: `run` is not valid: it must limit itself",
+        ),
+        (
+            "fix: {reconcile: {attempts: 0}}".into(),
+            "--auto",
+            "above 0",
+        ),
         (String::new(), "--serial=0", "sizes above 0"),
         (String::new(), "--serial=1,120%", "up to 100%"),
         (String::new(), "--max-fail-percentage=101", "from 0 to 100"),
@@ -37,7 +60,9 @@ fn bad_usage_and_bad_settings_are_refused_before_any_connection() {
     ] {
         let mut command = confgap(home.path());
         fs::write(home.path().join("work/confgap.yml"), &settings).unwrap();
-        let (code, _, said) = run(command.args(["fix", "-i", "no-such-inventory", flags]));
+        let (code, _, said) = run(command
+            .args(["fix", "-i", "no-such-inventory"])
+            .args(flags.split(' ')));
         assert_eq!(code, 1, "{settings} {flags}");
         assert!(said.contains(message), "{settings} {flags}: {said}");
     }
@@ -55,5 +80,13 @@ fn only_the_fix_command_can_reach_the_code_that_changes_hosts() {
         })
         .map(|file| file.strip_prefix(&source).unwrap().display().to_string())
         .collect();
-    assert_eq!(users, ["app/fix.rs", "cli/fix.rs", "report/fix.rs"]);
+    assert_eq!(
+        users,
+        [
+            "app/fix/drift.rs",
+            "app/fix/mod.rs",
+            "cli/fix.rs",
+            "report/fix.rs"
+        ]
+    );
 }

@@ -1,6 +1,9 @@
 //! What a plan takes on, leaves and refuses, and how it is cut into batches.
 
-use confgap::model::{Change, ChangeKind, Dump, Finding, Gap, Kind, Remedy, Time, Verdict};
+use chrono::TimeDelta;
+use confgap::model::{
+    Change, ChangeKind, Dump, FilesMatch, Finding, Gap, Kind, Remedy, Time, Verdict,
+};
 use confgap::probe::Catalog;
 use confgap::remedy::plan::{Decision, Guard, Plan, Rules, Sight, Target};
 
@@ -23,6 +26,9 @@ pub fn stale(probe: &str, unit: &str) -> Sight {
         },
         facts: Default::default(),
         clock_offset: Default::default(),
+        seen_at: Time::from_millis(65_000),
+        baseline: None,
+        mismatch: Some("the host has no baseline"),
     }
 }
 
@@ -31,7 +37,8 @@ fn with(mut sight: Sight, change: impl FnOnce(&mut Sight)) -> Sight {
     sight
 }
 
-/// The decision on the first sight, in words. `flags` are probe names, `restart` and `lately`.
+/// The decision on the first sight, in words. `flags` are probe names and these words.
+const WORDS: [&str; 5] = ["restart", "lately", "drift", "auto", "patient"];
 fn decide(sights: &[Sight], flags: &[&str]) -> String {
     let folder = tempfile::tempdir().unwrap();
     for (name, more) in [
@@ -45,11 +52,15 @@ fn decide(sights: &[Sight], flags: &[&str]) -> String {
         let text = format!("name: {name}\nunit: {name}.service\nfiles: /etc/x.conf\n{more}\n");
         std::fs::write(folder.path().join(format!("{name}.yml")), text).unwrap();
     }
-    let named = flags.iter().filter(|f| !["restart", "lately"].contains(f));
+    let named = flags.iter().filter(|f| !WORDS.contains(f));
     let rules = Rules {
         catalog: &Catalog::load(&[folder.path().to_owned()]).unwrap(),
         named: &Vec::from_iter(named.map(|&name| name.to_owned())),
         allow_restart: flags.contains(&"restart"),
+        allow_drift: flags.contains(&"drift"),
+        auto: flags
+            .contains(&"auto")
+            .then(|| TimeDelta::seconds(60 + i64::from(flags.contains(&"patient")))),
         changed_since: flags.contains(&"lately").then(|| Time::from_millis(6000)),
     };
     match rules.decide(sights).remove(0).1 {
@@ -141,6 +152,55 @@ fn each_finding_gets_the_decision_that_its_risk_calls_for() {
             of_kind(Kind::Expectation),
             &["nginx", "restart"],
             "escalate",
+        ),
+    ];
+    for (at, (sight, flags, expected)) in cases.into_iter().enumerate() {
+        let decision = decide(&[sight], flags);
+        assert!(decision.starts_with(expected), "case {at}: {decision}");
+    }
+}
+
+#[test]
+fn the_baseline_decides_what_may_be_loaded() {
+    let with_files = |files: FilesMatch| {
+        with(stale("nginx", "nginx.service"), |s| {
+            (s.baseline, s.mismatch) = (Some(files), None)
+        })
+    };
+    let good = || with_files(FilesMatch::Yes);
+    let drifted = || with_files(FilesMatch::Drifted(vec!["/etc/x.conf".into()]));
+    let unseen = || with_files(FilesMatch::NotCompared);
+    let elsewhere = || with(good(), |s| s.mismatch = Some("a cron job"));
+    let restart = with(good(), |s| s.finding.remedy = Remedy::Restart);
+    let cases: Vec<(Sight, &[&str], &str)> = vec![
+        (good(), &[], "run plainly"),
+        (elsewhere(), &[], "run plainly"),
+        (
+            drifted(),
+            &[],
+            "escalate: it would load what has drifted from the baseline (/etc/x.conf)",
+        ),
+        (drifted(), &["drift"], "run plainly"),
+        (
+            unseen(),
+            &[],
+            "escalate: its files could not all be compared",
+        ),
+        (unseen(), &["drift"], "run plainly"),
+        (good(), &["auto"], "run plainly"),
+        (good(), &["auto", "patient"], "pass over: it changed within"),
+        (drifted(), &["auto", "drift"], "escalate: it would load"),
+        (unseen(), &["auto"], "escalate: its files"),
+        (elsewhere(), &["auto"], "escalate: a cron job"),
+        (
+            stale("nginx", "nginx.service"),
+            &["auto"],
+            "escalate: the host has no baseline",
+        ),
+        (
+            restart,
+            &["auto", "restart"],
+            "escalate: it needs a restart",
         ),
     ];
     for (at, (sight, flags, expected)) in cases.into_iter().enumerate() {

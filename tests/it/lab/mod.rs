@@ -7,6 +7,7 @@
 mod baselines;
 mod connection;
 mod fix;
+mod fix_auto;
 mod fix_guards;
 mod fix_pool;
 mod fresh;

@@ -1,18 +1,22 @@
 //! A rollout from end to end: scan, plan, ask, and apply.
 
+mod drift;
+
 use std::collections::HashMap;
 
+use async_trait::async_trait;
 use futures::{StreamExt, stream};
 
+use super::baseline::Watches;
 use super::scan::{Reach, Scanner};
 use crate::error::{Error, Result};
 use crate::inventory::{Fleet, Pattern};
-use crate::model::{Host, HostReport, Scan, Sweep, Time, Verdict};
+use crate::model::{Facts, Host, HostReport, Kind, Scan, Sweep, Time, Verdict};
 use crate::remedy::hooks::Hooks;
 use crate::remedy::journal::{Action, Journal};
-use crate::remedy::live::{Live, Operator};
+use crate::remedy::live::{Live, Operator, Reader};
 use crate::remedy::plan::{Decision, Plan, Remark, Rules, Target};
-use crate::remedy::rollout::{Outcome, Rollout, Summary, World};
+use crate::remedy::rollout::{Done, Outcome, Rollout, Summary, World};
 use crate::settings::fix::{Fix, Pool};
 
 pub struct Job<'a> {
@@ -25,6 +29,10 @@ pub struct Job<'a> {
     pub settings: &'a Fix,
     pub rules: Rules<'a>,
     pub operator: &'a dyn Operator,
+    /// An unattended run then only says what it would reconcile.
+    pub dry_run: bool,
+    /// How many hosts an unattended run has left out of the working set.
+    pub not_opted_in: usize,
 }
 
 /// What was carried out.
@@ -33,11 +41,23 @@ pub struct Applied {
     pub audit_log: std::path::PathBuf,
 }
 
+struct Rereader<'a> {
+    job: &'a Job<'a>,
+    watches: Watches,
+}
+
+#[async_trait(?Send)]
+impl Reader for Rereader<'_> {
+    async fn read(&self, host: &Host) -> Done<(HostReport, Facts)> {
+        let read = self.job.scanner.look(host, self.job.reach, &self.watches);
+        read.await.map_err(|error| error.to_string())
+    }
+}
+
 impl Job<'_> {
-    /// No host is changed unless `approve` returns true. `stop` cuts the first scan short.
+    /// No service is touched unless `approve` returns true. An unattended run reconciles first.
     pub async fn run(
         &self,
-        stop: impl Future<Output = ()>,
         approve: impl AsyncFnOnce(&Plan) -> Result<bool>,
     ) -> Result<(Plan, Option<Applied>)> {
         let (history, name) = self.scanner.history.as_ref().ok_or_else(|| {
@@ -46,24 +66,20 @@ impl Job<'_> {
         })?;
         let pools = self.pools()?;
         let journal = Journal::open(history, name, self.settings.audit_log.as_deref())?;
-        let scan = self
-            .scanner
-            .live(self.fleet, self.reach, stop, |_| ())
-            .await?;
-        if scan.sweep.interrupted {
-            return Err(Error::new(
-                "the scan was interrupted, and no host was changed",
-            ));
-        }
+        let mut scan = self.scan("and no host was changed").await?;
         let hosts = self.everyone.iter().chain(&self.fleet.hosts);
         let hosts: HashMap<String, Host> = hosts.map(|h| (h.name.clone(), h.clone())).collect();
-        let live = Live {
-            sweeper: self.scanner.sweeper(self.reach),
+        let reader = Rereader {
+            job: self,
+            watches: self.scanner.watches().await?,
+        };
+        let mut live = Live {
+            reader: &reader,
             hooks: Hooks {
                 connector: &self.reach.connector,
                 hosts: &hosts,
             },
-            policy: &self.scanner.policy,
+
             history,
             journal: &journal,
             sweep: Sweep {
@@ -75,9 +91,24 @@ impl Job<'_> {
             operator: self.operator,
             terminal: Default::default(),
         };
+        let mut plan = Plan {
+            scanned: scan.hosts.len(),
+            not_opted_in: self.not_opted_in,
+            pools,
+            serial: self.settings.serial.clone(),
+            max_fail_percentage: self.settings.max_fail_percentage,
+            drained: journal.drained().await?,
+            ..Plan::default()
+        };
+        if self.rules.auto.is_some() {
+            let shelf = history.shelf(name);
+            scan = self.reconcile(&live, &shelf, scan, &mut plan).await?;
+            // The history takes a reading of an older sweep for one that was stored late.
+            live.sweep.started_at = Time::now();
+        }
         history.begin(name, &live.sweep).await?;
         let done = async {
-            let plan = self.plan(&live, &scan, pools).await?;
+            let plan = self.plan(&live, &scan, plan).await;
             let possible = !plan.targets.is_empty() && plan.refusals.is_empty();
             let applied = match approve(&plan).await? && possible {
                 true => Some(self.apply(&live, &plan).await?),
@@ -94,6 +125,19 @@ impl Job<'_> {
         done
     }
 
+    /// `state` completes the error of a scan that was interrupted.
+    async fn scan(&self, state: &str) -> Result<Scan> {
+        let stop = self.operator.interruption();
+        let scan = self
+            .scanner
+            .live(self.fleet, self.reach, stop, |_| ())
+            .await?;
+        match scan.sweep.interrupted {
+            true => Err(Error::new(format!("the scan was interrupted, {state}"))),
+            false => Ok(scan),
+        }
+    }
+
     fn pools(&self) -> Result<Vec<(Pool, Vec<String>)>> {
         let with_members = |pool: &Pool| {
             let all = self.everyone.iter();
@@ -105,20 +149,7 @@ impl Job<'_> {
         self.settings.pools.iter().map(with_members).collect()
     }
 
-    async fn plan(
-        &self,
-        live: &Live<'_>,
-        scan: &Scan,
-        pools: Vec<(Pool, Vec<String>)>,
-    ) -> Result<Plan> {
-        let mut plan = Plan {
-            scanned: scan.hosts.len(),
-            pools,
-            serial: self.settings.serial.clone(),
-            max_fail_percentage: self.settings.max_fail_percentage,
-            drained: live.journal.drained().await?,
-            ..Plan::default()
-        };
+    async fn plan(&self, live: &Live<'_>, scan: &Scan, mut plan: Plan) -> Plan {
         let parts = scan
             .hosts
             .iter()
@@ -127,7 +158,12 @@ impl Job<'_> {
             .buffered(self.reach.forks.max(1))
             .collect()
             .await;
-        for part in parts {
+        for mut part in parts {
+            // What matches the baseline is no bad change, so only this host is at fault.
+            if self.rules.auto.is_some() && !part.refusals.is_empty() {
+                part.targets.clear();
+                part.escalated.append(&mut part.refusals);
+            }
             plan.targets.extend(part.targets);
             plan.escalated.extend(part.escalated);
             plan.passed_over.extend(part.passed_over);
@@ -137,7 +173,7 @@ impl Job<'_> {
         }
         // Drained hosts come first, since each one that goes back makes room for the next.
         (plan.targets).sort_by_key(|target| (!target.resumed, !target.steps.is_empty()));
-        Ok(plan)
+        plan
     }
 
     /// One host's share of the plan.
@@ -149,7 +185,8 @@ impl Job<'_> {
         };
         part.unchecked.extend(unchecked(report).map(remark));
         let drained = whole.drained.iter().find(|drained| drained.host == host);
-        let found = (report.services.iter()).any(|f| f.verdict == Verdict::Stale || f.failed);
+        let mut services = report.services.iter().filter(|f| f.kind != Kind::Baseline);
+        let found = services.any(|f| f.verdict == Verdict::Stale || f.failed);
         if report.error.is_some() || !(found || drained.is_some()) {
             return part;
         }
