@@ -12,13 +12,14 @@ use serde_json::Value as Json;
 use super::config::Settings;
 use super::graph::{ALL, Graph, HostId};
 
+use super::secrets::is_secret_name;
 use super::template::{self, Scope};
 use super::value::{Table, Var};
 use super::vars_files::VarsDir;
 use super::vault::Vault;
 use super::warn;
 use crate::error::Result;
-use crate::model::{Sourced, Variables};
+use crate::model::{SECRET_OF, Sourced, Variables};
 
 /// Everything that variables are looked up in. All hosts share it.
 pub struct Store {
@@ -222,7 +223,13 @@ impl Variables for HostVars {
             None if template::MAGIC.contains(&name) => "the inventory".to_owned(),
             None => return Ok(None),
         };
-        match Scope::new(&self.store, self.host).variable_as_json(name) {
+        let scope = Scope::new(&self.store, self.host);
+        match scope.variable_as_json(name) {
+            // Whoever asks for a password knows what it is.
+            Ok(value) if scope.saw_secret() && !is_secret_name(name) => {
+                let origin = format!("{SECRET_OF}{origin}");
+                Ok(value.map(|value| Sourced { value, origin }))
+            }
             Ok(value) => Ok(value.map(|value| Sourced { value, origin })),
             Err(cause) => Err(format!("{cause} ({name} is set in {origin})")),
         }

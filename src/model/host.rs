@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+/// Starts the origin of a variable that drew on a vault or on another secret.
+pub const SECRET_OF: &str = "a secret of ";
+
 /// A value and where it came from, such as `group_vars/web.yml` or `--user`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Sourced<T> {

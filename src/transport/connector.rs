@@ -9,7 +9,7 @@ use super::openssh::{DROPPED, OpensshLink};
 use super::pace::{self, Backoff};
 use super::settings::{Flags, Kind, Settings, SshCommand, Transport, masked, setting};
 use super::wait::Waiting;
-use super::{Session, shell, ssh};
+use super::{Session, conceal, shell, ssh};
 use crate::model::{AnsibleConfig, Failure, Host, Stage, UsedSetting};
 use crate::text::printable;
 
@@ -40,6 +40,7 @@ impl Connector {
     /// For this long, a host that has not been reached yet is tried again.
     pub fn waiting(mut self, span: Duration) -> Self {
         self.waiting = Waiting::new(span);
+        self.client.waits = !span.is_zero();
         self
     }
 
@@ -56,12 +57,14 @@ impl Connector {
     async fn attempt(&self, host: &Host) -> Result<Box<dyn Session>, Failure> {
         let mut used = Vec::new();
         let result = self.open(host, &mut used).await;
+        let secrets = conceal::settings(&mut used);
         for it in &used {
             tracing::debug!("{}", printable(&format!("{}: {it}", host.name)));
         }
         result.map_err(|mut failure| {
             used.append(&mut failure.settings);
             failure.settings = used;
+            conceal::failure(&mut failure, secrets);
             failure
         })
     }

@@ -5,6 +5,7 @@
 //! on which `shell` starts the one shell that a [`Session`] talks to.
 
 mod cache;
+mod conceal;
 mod config;
 mod connector;
 mod link;

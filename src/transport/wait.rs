@@ -16,6 +16,10 @@ const SILENT_PAUSE: Duration = Duration::from_secs(2);
 const REFUSED_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(160);
 
+pub fn refused_pause(earlier_refusals: u32) -> Duration {
+    (REFUSED_PAUSE.saturating_mul(2u32.saturating_pow(earlier_refusals))).min(LONGEST_PAUSE)
+}
+
 /// One span of time for all hosts, from the first try on any of them.
 pub struct Waiting {
     span: Duration,
@@ -118,9 +122,9 @@ impl Pace {
         match sign {
             Sign::Silent => (!left.is_zero()).then(|| SILENT_PAUSE.min(left)),
             Sign::Refused => {
-                let pause = REFUSED_PAUSE.saturating_mul(2u32.saturating_pow(self.refusals));
+                let pause = refused_pause(self.refusals);
                 self.refusals += 1;
-                (left >= REFUSED_PAUSE).then(|| pause.min(LONGEST_PAUSE).min(left))
+                (left >= REFUSED_PAUSE).then(|| pause.min(left))
             }
         }
     }

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::connection::Connection;
 use crate::model::{Failure, Stage};
+use crate::transport::wait::refused_pause;
 
 /// Another connection is opened when each carries this many hosts.
 const HOSTS_PER_CONNECTION: usize = 64;
@@ -21,6 +22,7 @@ struct State {
     connections: Vec<Arc<Connection>>,
     /// The last failure, and until when it stands for every host.
     failure: Option<(Failure, Instant)>,
+    refusals: u32,
 }
 
 impl Bastion {
@@ -39,6 +41,7 @@ impl Bastion {
     pub async fn connection(
         &self,
         log_in: impl Future<Output = Result<Connection, Failure>>,
+        may_be_booting: bool,
     ) -> Result<Arc<Connection>, Failure> {
         let mut state = self.0.lock().await;
         state.connections.retain(|it| !it.is_closed());
@@ -67,6 +70,11 @@ impl Bastion {
             Err(failure) => {
                 // Repeating a refused login for every host would get this machine banned.
                 let pause = match failure.stage {
+                    Stage::Login if may_be_booting => {
+                        state.refusals += 1;
+                        // Over a little before the hosts that wait with it try again.
+                        refused_pause(state.refusals - 1) - Duration::from_secs(2)
+                    }
                     Stage::Login | Stage::HostKey => Duration::from_secs(300),
                     _ => Duration::from_secs(5),
                 };

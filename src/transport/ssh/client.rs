@@ -28,6 +28,8 @@ pub struct Client {
     keyring: Keyring,
     bastions: Cache<String, Arc<Bastion>>,
     pub gates: Gates,
+    /// Under `--wait`, a jump host too may still be booting.
+    pub waits: bool,
 }
 
 impl Client {
@@ -157,7 +159,8 @@ impl Client {
         let mut may_be_stale = true;
         loop {
             let log_in = self.establish(jump, &none, true);
-            let connection = bastion.connection(log_in).await.map_err(|mut failure| {
+            let connection = bastion.connection(log_in, self.waits).await;
+            let connection = connection.map_err(|mut failure| {
                 if failure.stage == Stage::Login || failure.message.contains("not known") {
                     failure.hint = Some(JUMP_HINT.into());
                 }

@@ -48,3 +48,26 @@ fn a_booting_host_is_waited_for_with_few_refused_logins() {
     let unknown = confgap(&["wait", "--wait", "1d"]).output().unwrap();
     assert_has(&printed(&unknown), "new: not ready: host key");
 }
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_jump_host_that_gets_its_key_late_is_waited_for_too() {
+    let lab = Lab::up(&["new"]);
+    lab.play("new", "mv /home/ops/.ssh/authorized_keys /root");
+    let (key, known_hosts) = (lab.key(), lab.known_hosts());
+    let config = format!(
+        "Host *\n User ops\n IdentityFile {}\n UserKnownHostsFile {}\n",
+        key.display(),
+        known_hosts.display()
+    );
+    std::fs::write(lab.home().join("config"), config).unwrap();
+    let jump = format!("--ssh-extra-args=-F config -J {}", lab.address("new"));
+    let mut wait = lab.confgap();
+    wait.args(["wait", "-v", "--wait=2m", &jump, "-i"]);
+    let wait = wait.arg(lab.inventory()).stderr(Stdio::piped());
+    let mut wait = wait.spawn().unwrap();
+    let mut log = BufReader::new(wait.stderr.take().unwrap()).lines();
+    let refused = log.any(|line| line.unwrap().contains("jump host"));
+    lab.play("new", "mv /root/authorized_keys /home/ops/.ssh");
+    assert!(wait.wait().unwrap().success() && refused);
+}

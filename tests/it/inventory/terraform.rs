@@ -4,6 +4,7 @@
 use serde_json::{Value, json};
 
 use super::{Folder, assert_has, hosts, stderr, stdout};
+use crate::settings::{confgap, run};
 
 const STATE: &str = include_str!("../../fixtures/terraform/terraform.tfstate");
 const SHOWN: &str = include_str!("../../fixtures/terraform/show.json");
@@ -225,4 +226,28 @@ fn ansibles_plugins_never_see_a_state() {
     assert_eq!(names, "vm\ndb-a\n");
     let asked = std::fs::read_to_string(folder.path("asked")).unwrap();
     assert!(asked.contains("cloud.yml") && !asked.contains("show.json"));
+}
+
+#[test]
+fn a_failed_scan_shows_and_stores_no_sensitive_value() {
+    let home = tempfile::tempdir().unwrap();
+    let dead_end = "-F none -o HostKeyAlias=PRIVATE -o 'ProxyCommand=sh -c \"echo %r >&2\"'";
+    let hosts = json!({
+        "a": {"ansible_user": "PRIVATE-user", "ansible_ssh_args": dead_end},
+        "b": {"ansible_port": "PRIVATE-port", "ansible_ssh_args": dead_end},
+    });
+    let outputs = json!({"x": {"sensitive": true, "value": hosts}}).to_string();
+    std::fs::write(home.path().join("outputs.json"), outputs).unwrap();
+    for (args, exit) in [
+        ("scan -vv -i ../outputs.json#x --format json", 3),
+        ("history export", 0),
+    ] {
+        let (code, out, err) = run(confgap(home.path()).args(args.split(' ')));
+        assert_eq!(code, exit, "{err}");
+        assert_has(&out, "the ProxyCommand failed: (hidden)");
+        assert!(
+            !out.contains(PRIVATE) && !err.contains(PRIVATE),
+            "{out}{err}"
+        );
+    }
 }
