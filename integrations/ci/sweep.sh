@@ -56,7 +56,7 @@ plan() {
 
 scan_hosts() (
   cd "${PLAYBOOK_DIR:-.}" || exit 1
-  confgap scan --baseline "--history=$CONFGAP_HISTORY" ${fleet:+"--fleet=$fleet"} \
+  confgap scan --baseline ${fleet:+"--fleet=$fleet"} \
     --output "markdown=$reports/scan.md" --output "html=$reports/scan.html" \
     --output "junit=$reports/scan.xml" --output "sarif=$reports/scan.sarif" "$@"
 )

@@ -29,10 +29,9 @@ on_hosts() {
   "$@" < /dev/null
 }
 
-with_history() {
-  history=${APPLY_HISTORY:-${CONFGAP_HISTORY:-}}
-  on_hosts "$APPLY_SCAN_ARGS" confgap "$@" "--fleet=$APPLY_FLEET" ${history:+"--history=$history"}
-}
+# Not as a flag, since `ps` would show the password in a URL.
+[ -z "$APPLY_HISTORY" ] || export CONFGAP_HISTORY="$APPLY_HISTORY"
+with_history() { on_hosts "$APPLY_SCAN_ARGS" confgap "$@" "--fleet=$APPLY_FLEET"; }
 
 on_hosts '' confgap wait "--wait=$APPLY_WAIT" ||
   fail "not every host is ready, so the playbook was not run"
