@@ -182,7 +182,7 @@ impl FixCommand {
             },
             operator: &terminal,
             dry_run: self.dry_run,
-            not_opted_in: selected - fleet.hosts.len(),
+            not_opted_in: self.auto.then_some(selected - fleet.hosts.len()),
         };
         let approve = async |plan: &Plan| self.approve(plan, &terminal).await;
         let (plan, applied) = job.run(approve).await?;

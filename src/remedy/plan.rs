@@ -134,7 +134,7 @@ pub struct Reconciliation {
 pub struct Plan {
     pub scanned: usize,
     /// Of an unattended run: how many hosts it left out, since they have not opted in.
-    pub not_opted_in: usize,
+    pub not_opted_in: Option<usize>,
     pub reconciliation: Option<Reconciliation>,
     /// The hosts that keep drifting.
     pub given_up: Vec<Remark>,

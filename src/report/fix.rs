@@ -49,8 +49,8 @@ pub fn plan(plan: &Plan, history: &str) -> String {
     let mut text = Text::default();
     let (scanned, targets) = (count(plan.scanned, "host"), plan.targets.len());
     text.line(0, BOLD, &format!("Scanned {scanned}: {targets} to fix."));
-    if plan.not_opted_in > 0 {
-        let others = count(plan.not_opted_in, "host");
+    if let Some(others @ 1..) = plan.not_opted_in {
+        let others = count(others, "host");
         text.line(0, PLAIN, &format!("Left out {others} without {OPT_IN}."));
     }
     if let Some(run) = &plan.reconciliation {
@@ -305,7 +305,8 @@ pub fn result(plan: &Plan, summary: &Summary, audit_log: &std::path::Path) -> St
         );
     }
     text.line(0, PLAIN, &format!("Audit log: {}", audit_log.display()));
-    if let Some(first) = fixed.first() {
+    // An unattended run follows no failed play.
+    if let Some(first) = fixed.first().filter(|_| plan.not_opted_in.is_none()) {
         let (all, first) = (shell_word(&fixed.join(",")), shell_word(first));
         text.heading(BOLD, "Two checks are left:");
         text.line(

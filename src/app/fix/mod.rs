@@ -32,7 +32,7 @@ pub struct Job<'a> {
     /// An unattended run then only says what it would reconcile.
     pub dry_run: bool,
     /// How many hosts an unattended run has left out of the working set.
-    pub not_opted_in: usize,
+    pub not_opted_in: Option<usize>,
 }
 
 /// What was carried out.
