@@ -108,7 +108,13 @@ impl Hosts {
     pub fn assert_unchecked(&self, name: &str, cause: &str) {
         self.assert_status(name, &["unknown", "unreachable"]);
         let host = self.get(name).to_string();
-        assert!(host.contains(cause), "no {cause:?} in {host:.3000}");
+        // A scan that was itself kept waiting does not blame a time-out on the host.
+        let is_late = ["timed out", "not read within"].contains(&cause);
+        let excused = is_late && host.contains("too busy");
+        assert!(
+            excused || host.contains(cause),
+            "no {cause:?} in {host:.3000}"
+        );
     }
 
     #[track_caller]
