@@ -36,6 +36,18 @@ ln -s /etc/nginx/sites-available/site* /etc/nginx/sites-enabled/
 start nginx
 """
 
+TLS_SITES = """
+cert one /etc/ssl/one; mkdir /etc/nginx/ssl
+write /etc/nginx/conf.d/names.conf 'server_names_hash_max_size 16384;'
+crt=$(cat /etc/ssl/one.crt) key=$(cat /etc/ssl/one.key)
+for n in $(seq 2000); do
+  echo "$crt" > "/etc/nginx/ssl/$n.crt"; echo "$key" > "/etc/nginx/ssl/$n.key"
+  echo "server { listen 8443 ssl; server_name site$n.test;
+    ssl_certificate ssl/$n.crt; ssl_certificate_key ssl/$n.key; }" > "/etc/nginx/conf.d/site$n.conf"
+done
+start nginx
+"""
+
 # An edit follows, since a scan opens no log while nothing has changed.
 BIG_LOGS = """
 mkdir -p /var/log/journal
@@ -88,6 +100,7 @@ CASES = {
     "services": Case("every probed service", EVERY_SERVICE),
     "sites": Case("2,000 nginx sites", SITES),
     "sites-stale": Case("the same after an edit", f"{SITES}site two 8081", "stale"),
+    "tls-sites": Case("2,000 nginx sites, each with a certificate and a key", TLS_SITES),
     "logs": Case(
         "a 1 GiB journal and a 1 GiB error log, after an edit",
         BIG_LOGS,

@@ -26,6 +26,8 @@ pub enum Batch {
     Stat,
     /// The text of regular files.
     Read,
+    /// The first PEM certificate of each, and nothing else of it.
+    Certificate,
     /// Their SHA-256.
     Hash,
     /// Which of them hold a private key.
@@ -44,7 +46,7 @@ impl Batch {
         let random = rand::random::<u64>();
         let path = |word: &String| quote(&format!("{}{word}", view.prefix()));
         let marker = match self {
-            Self::Read | Self::Hash => {
+            Self::Read | Self::Certificate | Self::Hash => {
                 let step = |bit: u32| if random >> bit & 1 == 1 { "./" } else { "/" };
                 format!("/dev/{}null", (0..64).map(step).collect::<String>())
             }
@@ -72,6 +74,7 @@ impl Batch {
                 format!("cg_stat {marker} {}", words.join(" "))
             }
             Self::Read => regular("cg_read", "$cg_s "),
+            Self::Certificate => regular("cg_certificate", "$cg_s "),
             Self::Hash => regular("cg_hash", "$cg_s "),
             Self::Private => regular("cg_private", ""),
             Self::Units => format!("cg_units - {}", quote_all(words)),
@@ -101,7 +104,7 @@ impl Batch {
         let marker = &call.marker;
         match self {
             Self::Stat => stats(marker, view.prefix(), text),
-            Self::Read => contents(marker, view.prefix(), words, text),
+            Self::Read | Self::Certificate => contents(marker, view.prefix(), words, text),
             Self::Hash => {
                 let parts: Vec<&str> = text.split(&format!("{marker}\n")).collect();
                 let sum = |part: &&str| {
@@ -219,6 +222,35 @@ mod tests {
         let stats = run(Batch::Stat, &[at("")]);
         assert!(stats.contains_key(&format!("S{odd}")));
         assert!(stats[&format!("S{link}")].ends_with("|x -> 'y'"));
+    }
+
+    #[test]
+    fn only_the_first_certificate_of_a_file_travels() {
+        let folder = tempfile::tempdir().unwrap();
+        let pem = |kind: &str, body: &str| {
+            format!("-----BEGIN {kind}-----\n{body}\n-----END {kind}-----\n")
+        };
+        let [first, second] = ["first", "second"].map(|body| pem("CERTIFICATE", body));
+        let key = pem("PRIVATE KEY", "hush");
+        let cut = "-----BEGIN CERTIFICATE-----\nhalf";
+        let texts = [
+            format!("{key}{first}{second}{key}"),
+            cut.to_owned(),
+            format!("hush\n{key}"),
+            format!("{cut}\n{key}"),
+            second.trim_end().to_owned(),
+        ];
+        let path = |n: usize| format!("{}/{n}", folder.path().display());
+        for (n, text) in texts.iter().enumerate() {
+            std::fs::write(path(n), text).unwrap();
+        }
+        let read = run(Batch::Certificate, &Vec::from_iter((0..6).map(path)));
+        assert_eq!(
+            [&read[&path(0)], &read[&path(2)], &read[&path(4)]],
+            [&first, "", &second]
+        );
+        assert_eq!(read.len(), 5);
+        assert!(!read.values().any(|text| text.contains("hush")), "{read:?}");
     }
 
     #[test]

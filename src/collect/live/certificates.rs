@@ -1,5 +1,6 @@
 //! The certificates that the process serves against those on disk.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,9 +17,10 @@ use x509_cert::Certificate;
 use x509_cert::der::Decode;
 
 use super::{Outcome, listeners, sockets};
+use crate::collect::batch::Batch;
 use crate::collect::bytes::quote;
 use crate::collect::config::Placed;
-use crate::collect::fs::join;
+use crate::collect::fs::{Resolved, join};
 use crate::collect::service::Service;
 use crate::model::Reading;
 use crate::probe::live::Certificates;
@@ -66,12 +68,15 @@ pub async fn check(service: &Service<'_>, owned: &[SocketAddr]) -> Outcome {
         return Outcome::not_run(CHECK, "not every certificate is a file that can be read");
     };
     let on_disk: Vec<&Vec<u8>> = leaves.iter().flatten().collect();
-    let changed = |path: &str| service.facts.files.iter().find(|f| f.path == path)?.times;
+    let files = service.facts.files.iter();
+    let changed: HashMap<&str, _> = files
+        .filter_map(|f| Some((&*f.path, f.times?.ctime)))
+        .collect();
     let order = named.iter().zip(&leaves);
     let mut order: Vec<_> = order
         .filter_map(|(n, leaf)| Some((n, leaf.as_ref()?)))
         .collect();
-    order.sort_by_cached_key(|((path, _), _)| std::cmp::Reverse(changed(path).map(|t| t.ctime)));
+    order.sort_by_cached_key(|((path, _), _)| std::cmp::Reverse(changed.get(path.as_str())));
 
     let ask = async |((path, placed), own): ((&String, &&Placed), &Vec<u8>)| {
         let (address, name) = target(service, rule, placed, owned)?;
@@ -118,22 +123,12 @@ async fn leaves<'a>(
     {
         return None;
     }
-    let view = &service.fs.view;
-    let files = found
-        .iter()
-        .map(|file| quote(&format!("{}{}", view.prefix(), file.real)));
-    let script = format!(
-        "for cg_f in {}; do sed -n '/^-----BEGIN CERT/,/^-----END/p; /^-----END CERT/q' \"$cg_f\" && \
-         echo '#'; done",
-        files.collect::<Vec<_>>().join(" ")
-    );
-    let output = service.host.remote.script(view.enter(&script)).await;
-    let leaves: Vec<_> = output
-        .text
-        .split_terminator("#\n")
-        .map(first_in_pem)
-        .collect();
-    (leaves.len() == found.len()).then_some(leaves)
+    let paths = found.iter().map(|file| file.real.clone()).collect();
+    let texts = (service.host.remote)
+        .batch(&service.fs.view, Batch::Certificate, paths)
+        .await;
+    let leaf = |file: &Resolved| Some(first_in_pem(texts.get(&file.real)?));
+    found.iter().map(leaf).collect()
 }
 
 fn first_in_pem(text: &str) -> Option<Vec<u8>> {

@@ -45,6 +45,17 @@ cg_read() {
   cg_many head -v -c8388609 "$@"
 }
 
+# As cg_read, with only the first certificate of each file, since it may hold the key too. sed's
+# hold space says whether that is being waited for (w) or printed (p).
+cg_certificate() {
+  cg_read "$@" | sed -n '
+    /^==> /{h;s/.*//;p;x;p;s/.*/w/;h;d;}
+    x
+    /^p/{x;p;/^-----/{s/.*//;h;};d;}
+    /^w/{x;/^-----BEGIN CERT/{p;s/.*/p/;h;};d;}
+    x'
+}
+
 cg_hash() {
   shift
   cg_many sha256sum -t -t "$@"
