@@ -6,6 +6,7 @@
 
 mod baselines;
 mod connection;
+mod cost;
 mod fix;
 mod fix_auto;
 mod fix_guards;

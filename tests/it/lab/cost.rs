@@ -1,0 +1,57 @@
+//! What a scan costs a host, in counts, which a busy machine does not change.
+
+use super::{Lab, Scan};
+
+const TWO_PROBES: [&str; 5] = ["--probe", "nginx", "--probe", "sshd", "--no-history"];
+
+/// How many processes the host starts meanwhile, give or take a few that are its own.
+fn processes<T>(lab: &Lab, work: impl FnOnce() -> T) -> (T, usize) {
+    let next = || -> usize { lab.play("web", "echo $$").trim().parse().unwrap() };
+    let before = next();
+    let result = work();
+    (result, next() - before)
+}
+
+/// The scan, its rounds, and the processes that it takes beyond a login with sudo.
+fn cost(lab: &Lab, args: &[&str]) -> (Scan, usize, usize) {
+    let (login, floor) = processes(lab, || lab.ssh("web", "sudo true").output().unwrap());
+    assert!(login.status.success(), "{login:?}");
+    let (scan, all) = processes(lab, || lab.scan(&[args, &["-vv"]].concat()));
+    let rounds = scan.stderr.matches("a round of ").count();
+    assert!(rounds > 0, "{}", scan.stderr);
+    (scan, rounds, all - floor)
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_scan_takes_few_rounds_and_processes_however_many_files() {
+    let lab = Lab::up(&["web"]);
+    let bounded = |what: &str, args: &[&str], status: &str, limits: (usize, usize)| {
+        let (scan, rounds, processes) = cost(&lab, args);
+        assert_eq!(scan.host("web")["status"], status, "{what}");
+        println!("{what}: {rounds} rounds, {processes} processes");
+        assert!(
+            rounds <= limits.0 && processes <= limits.1,
+            "{what} took {rounds} rounds and {processes} processes; the limits are {limits:?}"
+        );
+        scan
+    };
+    lab.play("web", "site one; start nginx");
+    let scan = bounded("a plain scan", &TWO_PROBES, "in-sync", (8, 28));
+    let sshd = scan.service("web", "sshd");
+    let dump = sshd["runbook"]["dump"].as_str().unwrap();
+    assert!(dump.contains("was not run"), "{dump}");
+    assert!(sshd["evidence"].to_string().contains("handshake ("));
+    bounded("the default scan", &["--no-history"], "in-sync", (10, 40));
+
+    lab.play(
+        "web",
+        "for n in $(seq 300); do
+           echo \"server { listen 8080; server_name s$n; }\" > /etc/nginx/conf.d/s$n.conf
+         done
+         systemctl restart nginx; pause",
+    );
+    bounded("300 sites", &TWO_PROBES, "in-sync", (8, 28));
+    lab.play("web", "site two");
+    bounded("an edit", &TWO_PROBES, "stale", (10, 52));
+}
