@@ -76,9 +76,11 @@ impl Baselines {
     /// Stores a baseline with its texts and its entry in the log, unless another has been stored
     /// since the one that it was made from.
     pub async fn put(&self, baseline: Baseline, revision: Revision) -> Result<()> {
-        let fleet = self.fleet.clone();
+        let (fleet, host) = (self.fleet.clone(), revision.host.clone());
         let store = move |db: &_| store(db, &fleet, &baseline, &revision);
-        self.database.write_durably(store).await
+        self.database
+            .write_hosts(&self.fleet, &[&host], store)
+            .await
     }
 
     /// Every host that is not retired, by name, with its baseline's head.
