@@ -91,16 +91,14 @@ fn mark_unreported(
 ) -> Fallible<()> {
     let (at, probes) = (sweep.started_at, coverage::probes_of(db, sweep)?);
     let ids = enrol(db, fleet, at, roll)?;
-    let mut outcomes = HashMap::new();
+    let outcome = |index| texts::put_json(db, &unreported(Shard { index, count }));
+    let outcomes: Vec<String> = (0..count).map(outcome).collect::<Fallible<_>>()?;
     for (name, id) in roll.iter().filter_map(|(n, _)| Some((n, ids.get(n)?))) {
-        let shard = Shard::of(name, count);
-        if !outcomes.contains_key(&shard.index) {
-            outcomes.insert(shard.index, texts::put_json(db, &unreported(shard))?);
-        }
+        let outcome = &outcomes[Shard::of(name, count).index as usize];
         db.run(
             "INSERT INTO coverage (host, probes, outcome, first_at, last_at)
              VALUES (?1, ?2, ?3, ?4, ?4)",
-            (id, &probes, &outcomes[&shard.index], at),
+            (id, &probes, outcome, at),
         )?;
     }
     Ok(())

@@ -83,9 +83,9 @@ pub struct Claim {
     pub validator: Option<String>,
 }
 
-/// In the order of their names.
+/// In the order of their names. Each host has a copy, which must be cheap.
 #[derive(Debug, Clone, Default)]
-pub struct Catalog(Vec<ProbeFile>);
+pub struct Catalog(Arc<[ProbeFile]>);
 
 impl Catalog {
     /// The built-in probes and those in `folders`. A user's probe replaces a built-in of its name.
@@ -141,7 +141,7 @@ impl Catalog {
             }
         }
         files.sort_by(|a, b| a.probe.name.cmp(&b.probe.name));
-        Ok(Self(files))
+        Ok(Self(files.into()))
     }
 
     /// The probe files in a folder. A folder without any is an error, as it is likely a mistake.
@@ -176,9 +176,9 @@ impl Catalog {
     }
 
     /// Without the probes that run only for a baseline.
-    pub fn of_services(mut self) -> Self {
-        self.0.retain(|file| file.probe.state.is_none());
-        self
+    pub fn of_services(self) -> Self {
+        let services = self.0.iter().filter(|file| file.probe.state.is_none());
+        Self(services.cloned().collect())
     }
 
     /// Whether a built-in probe of this name runs only for a baseline.
