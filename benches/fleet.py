@@ -15,12 +15,13 @@ import json
 import os
 import resource
 import shlex
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -97,10 +98,10 @@ class Bench:
 
     def scan(self, hosts: int, port: int, *more: str) -> tuple[float, resource.struct_rusage]:
         """A time counts only for a sweep that judged every host rightly."""
-        inventory, report = self.write_inventory(hosts, port), self.folder / "scan.json"
+        inventory = self.write_inventory(hosts, port)
         argv = [*self.args.under, self.args.scanner, "scan", "-i", inventory, "--format", "jsonl"]
-        argv += ["--output", f"json={report}", *self.args.scan, *more]
-        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile("w+") as err:
+        argv += [*self.args.scan, *more]
+        with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
             started = time.monotonic()
             process = subprocess.Popen(
                 self.lab.command(*argv),
@@ -114,11 +115,10 @@ class Bench:
             wall, process.returncode = time.monotonic() - started, os.waitstatus_to_exitcode(status)
             err.seek(0)
             said = err.read()
-        if process.returncode != 2 or (said and not self.args.under):
-            raise LabError(f"confgap exited {process.returncode}: {said[-500:]}")
-        # In a process of its own, since a child's peak memory starts at its parent's.
-        if os.waitpid(os.fork() or os._exit(verify(report, hosts)), 0)[1]:
-            raise LabError("the verdicts are wrong")
+            if process.returncode != 2 or (said and not self.args.under):
+                raise LabError(f"confgap exited {process.returncode}: {said[-500:]}")
+            out.seek(0)
+            verify(out, hosts)
         return wall, usage
 
     def sweep(self, hosts: int, label: str) -> None:
@@ -130,6 +130,8 @@ class Bench:
             answered, recorded, cpu = (
                 b - a for a, b in zip(before, simulator.counts(), strict=True)
             )
+        if machines(self.folder / f"{hosts}.db") != hosts:
+            raise LabError("the history does not hold a machine for each host")
         if recorded > answered / 100:
             raise LabError(
                 f"{recorded} requests differ from host to host: see benches/simulator/tape.rs"
@@ -140,21 +142,27 @@ class Bench:
         print("|", " | ".join(cells), f"| {answered / hosts:.0f} |", flush=True)
 
 
-def verify(report: Path, hosts: int) -> int:
-    """0 if each host is a machine of its own, with nginx as it is there and sshd in sync."""
-    scanned = json.loads(report.read_text())["hosts"]
-    for n, host in enumerate(scanned):
-        truth = "in-sync" if n % STALE_EVERY else "stale"
-        verdicts = {(s["probe"], s["verdict"]) for s in host["services"]}
-        wrong = {v for v in verdicts if v[1] in ("stale", "unknown")} - {("nginx", truth)}
-        if (
-            host["status"] != truth
-            or wrong
-            or not {("nginx", truth), ("sshd", "in-sync")} <= verdicts
-        ):
-            print(f"expected {truth}: {json.dumps(host)[:6000]}", file=sys.stderr, flush=True)
-            return 1
-    return int(len({host["system"]["machine"] for host in scanned}) != hosts)
+def verify(lines: Iterable[str], hosts: int) -> None:
+    """Each host's nginx is as it is there, its sshd is in sync, and nothing else is amiss."""
+    expected = {
+        (f"web{n:05}", probe, "stale" if probe == "nginx" and n % STALE_EVERY == 0 else "in-sync")
+        for n in range(hosts)
+        for probe in ("nginx", "sshd")
+    }
+    for line in lines:
+        entry = json.loads(line)
+        said = (entry["host"], entry["probe"], entry["state"])
+        if said in expected:
+            expected.remove(said)
+        elif entry["state"] not in ("in-sync", "not-running", "closed"):
+            raise LabError(f"a wrong verdict: {line}")
+    if expected:
+        raise LabError(f"{len(expected)} verdicts are missing, such as {min(expected)}")
+
+
+def machines(history: Path) -> int:
+    with closing(sqlite3.connect(history)) as database:
+        return int(database.execute("SELECT count(DISTINCT machine) FROM hosts").fetchone()[0])
 
 
 def run(args: argparse.Namespace, lab: Lab, folder: Path) -> None:

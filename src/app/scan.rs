@@ -16,8 +16,8 @@ use crate::error::{Error, Result};
 use crate::history::History;
 use crate::inventory::{Fleet, Pattern};
 use crate::model::{
-    DigestKey, Facts, Failure, Host, HostMemory, HostReport, SCHEMA, Scan, Shards, Stage, Sweep,
-    Time,
+    DigestKey, Facts, Failure, Finding, Host, HostMemory, HostReport, SCHEMA, Scan, Shards, Stage,
+    Sweep, Time, Verdict,
 };
 use crate::notify;
 use crate::policy::Policy;
@@ -52,6 +52,8 @@ pub struct Scanner {
     pub shards: Option<Shards>,
     /// A shard then leaves its findings for the one that finishes last.
     pub has_alerts: bool,
+    /// Each host is printed as it finishes, and no output needs its clean services after that.
+    pub only_streams: bool,
 }
 
 /// A host's name and groups.
@@ -88,7 +90,6 @@ impl Scanner {
             catalog: &self.catalog,
             key: history.map_or_else(DigestKey::random, |(history, _)| history.key()),
             options: reach.options.clone(),
-            forks: reach.forks,
             deadline: reach.deadline,
         }
     }
@@ -285,6 +286,28 @@ impl Scanner {
         ))
     }
 
+    /// What stays of a host until the sweep ends. It is a copy, which has no spare capacity and
+    /// does not pin the memory that the facts took.
+    fn kept_of(&self, report: &HostReport, sweep: &Sweep) -> HostReport {
+        let is_settled = |finding: &Finding| {
+            matches!(finding.verdict, Verdict::InSync | Verdict::NotRunning)
+                && !finding.failed
+                && finding.gaps.is_empty()
+        };
+        // To alerts, an absent service is a clean one only if all is well and its probe ran.
+        let is_well = !report.is_incomplete() && report.services.iter().all(is_settled);
+        let ran = |finding: &Finding| sweep.probes.iter().any(|it| it.name == finding.probe);
+        let is_spent = |finding: &Finding| {
+            self.only_streams
+                && is_settled(finding)
+                && finding.closed_windows.is_empty()
+                && (!self.has_alerts || is_well && ran(finding))
+        };
+        let mut needed = report.clone();
+        needed.services.retain(|finding| !is_spent(finding));
+        needed.clone()
+    }
+
     async fn finish(
         &self,
         mut sweep: Sweep,
@@ -303,8 +326,7 @@ impl Scanner {
             let (sweep, report) = (&sweep, &report);
             progress(Finished { sweep, report });
             troubles.extend(trouble);
-            // A copy has no spare capacity, and does not pin the memory that the facts took.
-            reports[at] = Some(report.clone());
+            reports[at] = Some(self.kept_of(report, sweep));
         }
         sweep.finished_at = Time::now();
         let mut all = Vec::new();

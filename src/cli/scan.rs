@@ -96,6 +96,7 @@ impl ScanCommand {
         self.configure(&mut scanner, settings);
         let reach = self.scan.reach(&fleet, settings)?;
         let streams = self.output.format == Format::Jsonl;
+        scanner.only_streams = streams && self.output.outputs.is_empty();
         let mut feed = streams.then(Feed::start).transpose()?;
         let with_bar = !(streams && stdout().is_terminal());
         let scan = scan_and_tell(&scanner, &fleet, &reach, with_bar, |host| {

@@ -189,6 +189,7 @@ impl ScanArgs {
             record: None,
             shards: None,
             has_alerts: false,
+            only_streams: false,
         })
     }
 

@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep};
 use super::lanes::{Lanes, stalled};
 use crate::model::{Failure, Stage};
 
-/// More would cost memory and not be quicker, since two cores are busy with these at 50 ms a trip.
-const DEFAULT_FORKS: u64 = 256;
+/// Each costs most of a megabyte, and at 50 ms a round trip these keep two cores busy.
+const DEFAULT_FORKS: u64 = 192;
 /// A process has three pipes and a handle: a ProxyCommand, `ssh`, or a local shell.
 const FILES_PER_PROCESS: u64 = 4;
 /// Its own process, and as much again for a live check, the agent or a name lookup.

@@ -1,4 +1,4 @@
-//! Visits hosts in parallel, each within its deadline, and yields each as it finishes.
+//! Visits hosts in parallel, each within its deadline, and all within the controller's limits.
 
 mod judging;
 pub mod lanes;
@@ -8,7 +8,7 @@ mod size;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use futures::{FutureExt, Stream, StreamExt, stream};
+use futures::FutureExt;
 
 use crate::budget::{Budget, Stop};
 use crate::collect::{self, Options};
@@ -25,22 +25,11 @@ pub struct Sweeper<'a> {
     pub catalog: &'a Catalog,
     pub key: DigestKey,
     pub options: Options,
-    pub forks: usize,
     /// For reading one host, once logged in. The transport has its own for logging in.
     pub deadline: Duration,
 }
 
 impl Sweeper<'_> {
-    /// Each host's place in `hosts` and its facts. Dropping the stream cancels the rest.
-    pub fn run<'s>(
-        &'s self,
-        hosts: &'s [Host],
-    ) -> impl Stream<Item = (usize, Result<Facts, Failure>)> + 's {
-        let visits = hosts.iter().enumerate();
-        let visits = visits.map(|(at, host)| self.visit(host).map(move |facts| (at, facts)));
-        stream::iter(visits).buffer_unordered(self.forks.max(1))
-    }
-
     /// A bug that one host's answer brings out costs that host, not the sweep.
     pub async fn visit(&self, host: &Host) -> Result<Facts, Failure> {
         let outcome = AssertUnwindSafe(self.read(host)).catch_unwind().await;

@@ -55,7 +55,7 @@ pub struct Fleet {
     home: TempDir,
     /// That of its history, if that is not in `home`.
     url: Option<String>,
-    _service: Running,
+    service: Running,
     /// Each host's variables, as on a line of the inventory.
     hosts: BTreeMap<String, String>,
 }
@@ -88,7 +88,7 @@ impl Fleet {
             hosts: (0..hosts).map(|n| (name(n), vars(n))).collect(),
             home,
             url: crate::history::postgres::place_if_asked(),
-            _service: service,
+            service,
         };
         fleet.write_inventory();
         fleet
@@ -219,6 +219,26 @@ fn the_simulator_plays_one_recording_as_many_machines_at_a_distance() {
     assert_eq!(again, recorded, "a request has a marker of a new kind");
     let round_trips = requests - answered + 7;
     assert!(began.elapsed() > Duration::from_millis(50) * round_trips as u32);
+}
+
+#[test]
+fn a_scan_that_only_streams_has_the_same_exit_codes_and_alerts() {
+    let fleet = Fleet::new(3, |n| n == 0);
+    let settings = "alerts: {destinations: {ops: {type: webhook, url_env: HOOK}}}";
+    fs::write(fleet.path("confgap.yml"), settings).unwrap();
+    let hook = crate::alerts::servers::Server::http();
+    let scan = |flags: &str| {
+        let mut command = fleet.scan(flags);
+        let (code, out, _) = run(command.arg("--format=jsonl").env("HOOK", hook.url()));
+        let events = hook.take_json().into_iter();
+        let events: Value = events.map(|alert| alert["event"].clone()).collect();
+        (code, out.lines().count(), events)
+    };
+    assert_eq!(scan(""), (2, 3, vec!["new"].into()));
+    assert_eq!(scan("--limit h01"), (0, 1, Value::Array(Vec::new())));
+    kill_process(fleet.service.pid(), Signal::KILL).unwrap();
+    let (code, _, events) = scan("");
+    assert_eq!((code, events), (0, vec!["resolved"].into()));
 }
 
 #[test]
