@@ -123,10 +123,16 @@ impl FixCommand {
             true => Purpose::Compare,
             false => Purpose::CompareIfSaved,
         });
-        let runtime = runtime()?;
+        let named = self.scan.probe.clone();
+if self.auto {
+    // Whether a host matches its baseline takes every probe, so the names only limit the reloads.
+    self.scan.catalog(&settings)?;
+    self.scan.probe.clear();
+}
+let runtime = runtime()?;
         let exit = match self.log {
             true => runtime.block_on(self.show_log(&settings)),
-            false => runtime.block_on(self.fix(&settings)),
+            false => runtime.block_on(self.fix(&settings, &named)),
         };
         // A name lookup or a question that still hangs must not hold the process.
         runtime.shutdown_background();
@@ -147,7 +153,7 @@ impl FixCommand {
         Ok(Exit::Clean)
     }
 
-    async fn fix(&self, settings: &Settings) -> Result<Exit> {
+    async fn fix(&self, settings: &Settings, named: &[String]) -> Result<Exit> {
         let since = self.changed_since.as_deref();
         let since = since.map(|text| moment("--changed-since", text, Time::now()));
         let changed_since = since.transpose()?.map(|moment| moment.first);
@@ -164,7 +170,8 @@ impl FixCommand {
         };
         let scanner = (self.scan).scanner(settings, gate.policy(settings)?, &fleet.sources)?;
         let scanner = scanner.drop_unused_baselines().await?;
-        let reach = self.scan.reach(&fleet, settings)?;
+        let mut reach = self.scan.reach(&fleet, settings)?;
+reach.options.no_forecasts = true;
         let terminal = Terminal::new()?;
         let job = Job {
             scanner: &scanner,
@@ -174,7 +181,7 @@ impl FixCommand {
             settings: &settings.fix,
             rules: Rules {
                 catalog: &Catalog::load(&self.scan.probe_dirs.all(settings))?,
-                named: &self.scan.probe,
+                named,
                 allow_restart: self.allow_restart,
                 allow_drift: self.allow_drift,
                 changed_since,

@@ -19,7 +19,7 @@ pub async fn run(service: &mut Service<'_>) -> Gathered {
         return Gathered::default();
     };
     let outcome = match rule.always || looks_changed(service) {
-        true if is_foreseen(service, rule).await => {
+        true if !service.host.options.no_forecasts && is_foreseen(service, rule).await => {
             Err("nothing has changed since the start, and it does what its files say".into())
         }
         true => execute(service, rule).await,

@@ -57,6 +57,8 @@ const ATTEMPTS: usize = 3;
 pub struct Options {
     /// Run a validator that may write files even where it cannot be contained.
     pub run_validators: bool,
+    /// Run a dump that a forecast would spare, since its word decides whether to reload.
+    pub no_forecasts: bool,
     /// Of two for one setting, the later counts.
     pub expectations: Vec<crate::model::Expectation>,
     /// Also read what a baseline holds, with these files among it.

@@ -66,6 +66,14 @@ impl Policy {
         last_to_expire(&self.in_force, host, groups, case)
     }
 
+    /// A waiver in force for the finding, or for just some of its changes.
+    pub fn touching(&self, host: &HostReport, finding: &Finding) -> Option<&Waiver> {
+        let case = Case::of(finding)?;
+        let mut rules = self.in_force.iter();
+        let rule = rules.find(|rule| rule.covers_part(&host.host, &host.groups, &case))?;
+        Some(&rule.waiver)
+    }
+
     /// Marks the findings that are waived or in grace, and says why one is in doubt.
     pub fn apply(&self, report: &mut HostReport) {
         // Replaced libraries make a host stale only for those who ask.

@@ -10,7 +10,7 @@ pub fn is_unused(rule: &Rule, scan: &Scan, some_probes: bool) -> bool {
     let may_need_it = |host: &HostReport| {
         let has_gaps = host.services.iter().any(|finding| !finding.gaps.is_empty());
         let mut cases = host.services.iter().filter_map(Case::of);
-        cases.any(|case| rule.covers(&host.host, &host.groups, &case))
+        cases.any(|case| rule.covers_part(&host.host, &host.groups, &case))
             || ((host.is_incomplete() || has_gaps) && rule.takes_host(&host.host, &host.groups))
     };
     !scan.sweep.interrupted

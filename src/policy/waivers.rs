@@ -109,6 +109,16 @@ impl Rule {
             && self.takes_host(host, groups)
     }
 
+    /// Whether it would cover the case if that had only some of its changes.
+    pub fn covers_part(&self, host: &str, groups: &[String], case: &Case) -> bool {
+        let mut part = Case { paths: Vec::new(), ..*case };
+        let covers_path = |&path| {
+            part.paths = vec![path];
+            self.covers(host, groups, &part)
+        };
+        self.covers(host, groups, case) || case.paths.iter().any(covers_path)
+    }
+
     /// A failed unit, or a difference that no file explains, is no change to a path.
     fn covers_every_change(&self, case: &Case) -> bool {
         let is_covered = |path: &&str| {

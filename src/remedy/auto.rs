@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::model::{BaselineState, Finding, Host, HostReport, Kind, Time, Verdict};
+use crate::policy::Policy;
 use crate::probe::plan::truth;
 use crate::settings::reconcile::Reconcile;
 
@@ -105,10 +106,10 @@ pub enum Course {
 pub fn decide(
     report: &HostReport,
     before: &Attempts,
-    (settings, grace): (&Reconcile, TimeDelta),
+    (settings, policy): (&Reconcile, &Policy),
     now: Time,
 ) -> (Course, Attempts) {
-    let mut after = before.clone();
+    let (mut after, grace) = (before.clone(), policy.gate.grace);
     let drift: Vec<&Finding> = drift(report).collect();
     if before.given_up.is_none() {
         after.at.retain(|&at| now - at < settings.within);
@@ -120,7 +121,7 @@ pub fn decide(
         Course::Nothing
     } else if before.given_up.is_some() {
         Course::GiveUp(gave_up(&after))
-    } else if let Some(waiver) = drift.iter().find_map(|finding| finding.waiver.as_ref()) {
+    } else if let Some(waiver) = drift.iter().find_map(|finding| policy.touching(report, finding)) {
         let owner = &waiver.owner;
         Course::Leave(format!(
             "reconciling could also undo the drift that {owner} has waived"

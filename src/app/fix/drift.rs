@@ -83,7 +83,7 @@ impl Job<'_> {
         scan: &Scan,
     ) -> Result<(indexmap::IndexMap<String, Course>, Vec<Edit>)> {
         let stored: HashMap<String, String> = shelf.list(ATTEMPTS).await?.into_iter().collect();
-        let rules = (&self.settings.reconcile, self.scanner.policy.gate.grace);
+        let rules = (&self.settings.reconcile, &self.scanner.policy);
         let (mut courses, mut edits) = (indexmap::IndexMap::new(), Vec::new());
         for report in &scan.hosts {
             let key = format!("{ATTEMPTS}{}", report.host);

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use chrono::TimeDelta;
 use confgap::model::{
-    BaselineReport, BaselineState, Failure, HostReport, Kind, Stage, Time, Verdict, Waiver,
+    BaselineReport, BaselineState, Failure, HostReport, Kind, Stage, Time, Verdict, 
 };
+use confgap::policy::{Gate, Policy, waivers};
 use confgap::remedy::auto::{Attempts, Course, decide, mismatch};
 use confgap::remedy::reconcile;
 use confgap::settings::reconcile::Reconcile;
@@ -53,7 +54,7 @@ fn courses(days: &[(i64, &HostReport)]) -> String {
     let mut attempts = Attempts::default();
     let letter = |&(number, report): &(i64, &HostReport)| {
         let course;
-        let rules = (&settings(), TimeDelta::zero());
+        let rules = (&settings(), &Policy::default());
         (course, attempts) = decide(report, &attempts, rules, day(number));
         format!("{course:?}").remove(0)
     };
@@ -76,27 +77,29 @@ fn a_host_that_keeps_drifting_is_given_up_until_a_person_has_mended_it() {
 
 #[test]
 fn fresh_or_waived_drift_holds_the_command_back_and_costs_no_attempt() {
-    let course = |report: &HostReport, settings: &Reconcile| {
-        let rules = (settings, TimeDelta::hours(1));
-        let (course, attempts) = decide(report, &Attempts::default(), rules, day(1));
+    let course = |report: &HostReport, settings: &Reconcile, waived: &str| {
+        let waiver = format!("- {{hosts: all, path: {waived}, reason: r, owner: dba, expires: 2100-01-01}}");
+        let gate = Gate { grace: TimeDelta::hours(1), ..Gate::default() };
+        let policy = Policy::new(gate, Some(waivers::parse(&waiver).unwrap()), day(1));
+        let mut report = report.clone();
+        policy.apply(&mut report);
+        let (course, attempts) = decide(&report, &Attempts::default(), (settings, &policy), day(1));
         assert_eq!(attempts.at.len(), usize::from(course == Course::Reconcile));
         course
     };
-    let mut report = host(&[Verdict::Stale, Verdict::Stale]);
-    assert_eq!(course(&report, &settings()), Course::Reconcile);
-    let unset = course(&report, &Reconcile::default());
+    let mut report = host(&[Verdict::Stale]);
+    assert_eq!(course(&report, &settings(), "/other"), Course::Reconcile);
+    assert_eq!(course(&report, &settings(), "/etc/x.conf"), Course::Nothing);
+    let unset = course(&report, &Reconcile::default(), "/other");
     assert!(matches!(unset, Course::Leave(why) if why.contains("--reconcile")));
 
-    report.services[1].changes[0].at = day(1) - TimeDelta::minutes(59);
-    assert_eq!(course(&report, &settings()), Course::Wait);
-
-    let waiver = r#"{"hosts":"all","reason":"r","owner":"dba","expires":"2100-01-01T00:00:00Z"}"#;
-    report.services[1].waiver = Some(serde_json::from_str::<Waiver>(waiver).unwrap());
-    let waived = course(&report, &settings());
+    // One finding may hold several changes, as that of the packages does.
+    let mut fresh = report.services[0].changes[0].clone();
+    (fresh.path, fresh.at) = ("/fresh".into(), day(1) - TimeDelta::minutes(59));
+    report.services[0].changes.push(fresh);
+    assert_eq!(course(&report, &settings(), "/other"), Course::Wait);
+    let waived = course(&report, &settings(), "/fresh");
     assert!(matches!(waived, Course::Leave(why) if why.contains("dba")));
-    report.services.remove(0);
-    assert_eq!(course(&report, &settings()), Course::Nothing);
-    assert_eq!(mismatch(&report), None);
 }
 
 #[test]

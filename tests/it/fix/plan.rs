@@ -188,6 +188,8 @@ fn the_baseline_decides_what_may_be_loaded() {
         ),
         (unseen(), &["drift"], "run plainly"),
         (good(), &["auto"], "run plainly"),
+(good(), &["auto", "nginx"], "run plainly"),
+(good(), &["auto", "sshd"], "pass over: --probe does not"),
         (good(), &["auto", "patient"], "pass over: it changed within"),
         (drifted(), &["auto", "drift"], "escalate: it would load"),
         (unseen(), &["auto"], "escalate: its files"),
