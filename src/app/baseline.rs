@@ -10,7 +10,7 @@ use crate::model::{
     Baseline, Deed, Drift, Ending, Evidence, Gap, HostMemory, HostReport, HostRevised, Kind,
     ProbeVersion, Revision, Scan, Status, Watch, service_of,
 };
-use crate::probe::Catalog;
+use crate::probe::{Catalog, ProbeFile};
 
 /// What a scan does with baselines.
 #[derive(Debug, Clone)]
@@ -76,6 +76,17 @@ impl Baselining {
                 _ => Err(error.hint("name it with --history, and leave out --no-history")),
             };
         };
+        let hides =
+            |file: &&ProbeFile| file.probe.state.is_none() && Catalog::is_state(&file.probe.name);
+        let mut own = catalog.files().iter().filter(|file| file.path.is_some());
+        if let Some(file) = own
+            .find(hides)
+            .filter(|_| !matches!(purpose, Purpose::CompareIfSaved))
+        {
+            let (name, path) = (&file.probe.name, file.path.clone().unwrap_or_default());
+            let cause = format!("this probe hides the built-in `{name}`, which a baseline needs");
+            return Err(Error::new(cause).in_file(path).hint("give it another name"));
+        }
         let takers = catalog.probes();
         let takers = takers.filter(|p| p.state.as_ref().is_some_and(|s| s.listed_paths));
         let takers: Vec<String> = takers.map(|probe| probe.name.clone()).collect();

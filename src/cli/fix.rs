@@ -124,12 +124,12 @@ impl FixCommand {
             false => Purpose::CompareIfSaved,
         });
         let named = self.scan.probe.clone();
-if self.auto {
-    // Whether a host matches its baseline takes every probe, so the names only limit the reloads.
-    self.scan.catalog(&settings)?;
-    self.scan.probe.clear();
-}
-let runtime = runtime()?;
+        if self.auto {
+            // Whether a host matches its baseline takes every probe, so the names only limit the reloads.
+            self.scan.catalog(&settings)?;
+            self.scan.probe.clear();
+        }
+        let runtime = runtime()?;
         let exit = match self.log {
             true => runtime.block_on(self.show_log(&settings)),
             false => runtime.block_on(self.fix(&settings, &named)),
@@ -171,7 +171,7 @@ let runtime = runtime()?;
         let scanner = (self.scan).scanner(settings, gate.policy(settings)?, &fleet.sources)?;
         let scanner = scanner.drop_unused_baselines().await?;
         let mut reach = self.scan.reach(&fleet, settings)?;
-reach.options.no_forecasts = true;
+        reach.options.no_forecasts = true;
         let terminal = Terminal::new()?;
         let job = Job {
             scanner: &scanner,

@@ -141,7 +141,11 @@ pub async fn serve(
                 return Failure::new(Stage::Collect, cause)
                     .hint("see whether the host is out of memory or processes");
             }
-            let answers = Arc::new(key.1.answers(call, &key.0, &words, &output.text));
+            // systemctl stops at its first error, and the units that are left would pass for stopped.
+            let answers = Arc::new(match key.1 {
+                Batch::Units | Batch::BusyUnits if !output.ok() => Answers::new(),
+                batch => batch.answers(call, &key.0, &words, &output.text),
+            });
             (replies.into_iter()).for_each(|reply| drop(reply.send(answers.clone())));
         }
         for (replies, output) in scripts.into_values().zip(outputs) {
@@ -158,6 +162,7 @@ fn was_cut_off((view, batch): &(View, Batch), status: i32) -> bool {
     let never_ran = status == 126 && *view == View::default();
     match batch {
         Batch::Stat | Batch::Read | Batch::Private => status == 124 || status > 128 || never_ran,
+        Batch::UnitJournal => status > 128,
         _ => false,
     }
 }

@@ -111,7 +111,10 @@ impl Rule {
 
     /// Whether it would cover the case if that had only some of its changes.
     pub fn covers_part(&self, host: &str, groups: &[String], case: &Case) -> bool {
-        let mut part = Case { paths: Vec::new(), ..*case };
+        let mut part = Case {
+            paths: Vec::new(),
+            ..*case
+        };
         let covers_path = |&path| {
             part.paths = vec![path];
             self.covers(host, groups, &part)

@@ -121,7 +121,10 @@ pub fn decide(
         Course::Nothing
     } else if before.given_up.is_some() {
         Course::GiveUp(gave_up(&after))
-    } else if let Some(waiver) = drift.iter().find_map(|finding| policy.touching(report, finding)) {
+    } else if let Some(waiver) = drift
+        .iter()
+        .find_map(|finding| policy.touching(report, finding))
+    {
         let owner = &waiver.owner;
         Course::Leave(format!(
             "reconciling could also undo the drift that {owner} has waived"

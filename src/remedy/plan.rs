@@ -233,9 +233,9 @@ impl Rules<'_> {
             return Decision::PassOver(format!("waived by {}", waiver.owner));
         }
         if self.auto.is_some() && !self.named.is_empty() && !self.named.contains(&finding.probe) {
-return Decision::PassOver("--probe does not name it".into());
-}
-let last = auto::last_change(finding);
+            return Decision::PassOver("--probe does not name it".into());
+        }
+        let last = auto::last_change(finding);
         if self
             .changed_since
             .is_some_and(|since| last < Some(since + sight.clock_offset))

@@ -125,3 +125,25 @@ fn a_probe_claims_its_config_and_not_the_scripts_beside_it() {
     );
     assert_eq!(catalog.claim("/etc/postfix/Makefile"), None);
 }
+
+#[test]
+fn a_service_probe_with_the_name_of_a_state_probe_is_refused_for_baselines_only() {
+    let home = tempfile::tempdir().unwrap();
+    let run = |line: &str| {
+        let mut command = crate::settings::confgap(home.path());
+        let probe = "name: users\nunit: users.service\nfiles: /etc/users.conf\n";
+        std::fs::write(home.path().join("work/users.yml"), probe).unwrap();
+        let words = line
+            .split(' ')
+            .chain(["--local", "--probe-dir=.", "--probe=users"]);
+        crate::settings::run(command.args(words))
+    };
+    for line in ["baseline save", "scan --baseline"] {
+        let (code, _, said) = run(line);
+        assert!(
+            code == 1 && said.contains("users.yml: this probe hides"),
+            "{said}"
+        );
+    }
+    assert_ne!(run("scan").0, 1);
+}

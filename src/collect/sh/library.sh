@@ -89,7 +89,8 @@ cg_busy_units() {
     if [ -L "/run/systemd/units/invocation:$cg_p" ]; then set -- "$@" "$cg_p"; fi
   done
   cg_units - "$cg_a" "$@"
-  cg_states=
+  cg_n=$? cg_states=
+  return "$cg_n"
 }
 
 # cg_grep RUNNER FILE OPTION...: searches that file of every process. The status is xargs' own.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chrono::TimeDelta;
 use confgap::model::{
-    BaselineReport, BaselineState, Failure, HostReport, Kind, Stage, Time, Verdict, 
+    BaselineReport, BaselineState, Failure, HostReport, Kind, Stage, Time, Verdict,
 };
 use confgap::policy::{Gate, Policy, waivers};
 use confgap::remedy::auto::{Attempts, Course, decide, mismatch};
@@ -78,8 +78,12 @@ fn a_host_that_keeps_drifting_is_given_up_until_a_person_has_mended_it() {
 #[test]
 fn fresh_or_waived_drift_holds_the_command_back_and_costs_no_attempt() {
     let course = |report: &HostReport, settings: &Reconcile, waived: &str| {
-        let waiver = format!("- {{hosts: all, path: {waived}, reason: r, owner: dba, expires: 2100-01-01}}");
-        let gate = Gate { grace: TimeDelta::hours(1), ..Gate::default() };
+        let waiver =
+            format!("- {{hosts: all, path: {waived}, reason: r, owner: dba, expires: 2100-01-01}}");
+        let gate = Gate {
+            grace: TimeDelta::hours(1),
+            ..Gate::default()
+        };
         let policy = Policy::new(gate, Some(waivers::parse(&waiver).unwrap()), day(1));
         let mut report = report.clone();
         policy.apply(&mut report);

@@ -39,8 +39,11 @@ fn an_unattended_run_touches_only_what_it_may_and_gives_up_on_a_host_that_keeps_
     // The drift is undone first, and then the disk is fit to be loaded.
     lab.play_all(rogue);
     has(&run(2, "fix --auto --dry-run"), "ours: /etc/cron.d/rogue");
-    has(&run(2, "fix --auto --probe nginx --dry-run"), "has drifted from its baseline");
-let result = run(0, "fix --auto");
+    has(
+        &run(2, "fix --auto --probe nginx --dry-run"),
+        "has drifted from its baseline",
+    );
+    let result = run(0, "fix --auto");
     has(&result, "Left out 1 host without confgap_auto_fix");
     has(&result, "Back at the baseline: ours");
     assert_eq!(played(), "ours\n");
@@ -80,7 +83,12 @@ let result = run(0, "fix --auto");
 #[ignore = "needs the lab"]
 fn a_change_that_only_the_history_shows_is_validated_before_a_reload() {
     let lab = Lab::up(&["web"]);
-    let line = |line: &str| confgap(&lab, &format!("{line} --probe sshd -i {}", lab.inventory().display()));
+    let line = |line: &str| {
+        confgap(
+            &lab,
+            &format!("{line} --probe sshd -i {}", lab.inventory().display()),
+        )
+    };
     lab.play("web", "cp /etc/ssh/sshd_config /root/bad; echo 'Bogus yes' >> /root/bad; pause; systemctl restart ssh");
     ends(0, &mut line("scan"));
     lab.play("web", "mount --bind /root/bad /etc/ssh/sshd_config");
