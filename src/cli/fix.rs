@@ -64,7 +64,7 @@ pub struct FixCommand {
     /// Act without asking on the hosts that set confgap_auto_fix: reconcile what has drifted from
     /// the baseline, and reload what matches it
     #[arg(long, help_heading = UNATTENDED)]
-    #[arg(conflicts_with_all = ["allow_restart", "allow_drift", "log"])]
+    #[arg(conflicts_with_all = ["allow_restart", "allow_drift", "changed_since", "log"])]
     auto: bool,
 
     /// Leave alone what changed less than this long ago, such as 30m

@@ -1,6 +1,6 @@
 //! What one destination has been told, and what a scan adds to that.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -37,6 +37,9 @@ pub struct Told {
     content_known: bool,
     #[serde(default)]
     baseline: bool,
+    /// Stands for each drifted item as it was announced.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    drift: BTreeSet<String>,
     /// When the scan that announced it began.
     sweep_started_at: Time,
 }
@@ -100,6 +103,12 @@ impl<'a> Round<'a> {
             exposed: few(security.iter().flat_map(|exposure| &exposure.exposed)),
             content_known: security.is_none_or(|exposure| exposure.content_known),
             baseline: finding.kind == Kind::Baseline,
+            drift: (finding
+                .changes
+                .iter()
+                .filter(|_| finding.kind == Kind::Baseline))
+            .map(|c| short_id(&[&c.path, c.digest.as_deref().unwrap_or_default()]))
+            .collect(),
             sweep_started_at: self.scan.sweep.started_at,
         }
     }
@@ -265,14 +274,21 @@ impl Ledger {
             let earlier = self.told.get(&report.host).map_or(&[][..], Vec::as_slice);
             for finding in &report.services {
                 let told = || round.told_of(report, finding);
+                let is_wanted = || is_news(gate, report, finding) && takes(&report.host);
                 let is_same =
                     |t: &&Told| t.is_still(finding) && t.window.is_none() == finding.failed;
                 match earlier.iter().find(is_same) {
                     Some(_) if finding.failed => {}
-                    Some(earlier) => _ = names.insert(told().incident, earlier.incident.clone()),
-                    None if is_news(gate, report, finding) && takes(&report.host) => {
-                        fresh.push((report, finding, told()));
+                    Some(earlier) => {
+                        let told = told();
+                        names.insert(told.incident.clone(), earlier.incident.clone());
+                        // Drift is in force at once, so more of it within a window is news.
+                        let is_later = told.sweep_started_at >= earlier.sweep_started_at;
+                        if is_later && !told.drift.is_subset(&earlier.drift) && is_wanted() {
+                            fresh.push((report, finding, told));
+                        }
                     }
+                    None if is_wanted() => fresh.push((report, finding, told())),
                     None => {}
                 }
             }
@@ -289,6 +305,7 @@ impl Ledger {
                 command: finding.command.clone(),
             };
             let findings = self.told.entry(report.host.clone()).or_default();
+            findings.retain(|earlier| !(earlier.baseline && earlier.is_still(finding)));
             findings.push(told.clone());
             let members = new.entry(told.incident.clone()).or_default();
             members.push((told, affected));

@@ -10,7 +10,7 @@ use crate::model::DigestKey;
 use crate::remedy::auto::OPT_IN;
 use crate::remedy::hooks::Hook;
 use crate::remedy::journal::{Action, Entry};
-use crate::remedy::plan::{Guard, Plan, Reconciliation, Remark, Step};
+use crate::remedy::plan::{Guard, Plan, Reconciliation, Remark, Step, Target};
 use crate::remedy::rollout::{Outcome, Summary};
 use crate::settings::fix::{Call, Pool};
 use crate::text::{printable, shell_word};
@@ -66,6 +66,17 @@ pub fn plan(plan: &Plan, history: &str) -> String {
     for ((label, lines), hosts) in alike {
         text.heading(BOLD, &format!("{label} on {}", hosts.join(", ")));
         lines.iter().for_each(|line| text.line(2, PLAIN, line));
+    }
+    let lacks_baseline = |target: &&Target| target.steps.iter().any(|s| s.sight.baseline.is_none());
+    let unguarded = Vec::from_iter(plan.targets.iter().filter(lacks_baseline).map(|t| &*t.host));
+    if !unguarded.is_empty() {
+        text.heading(
+            PLAIN,
+            &format!(
+                "No baseline to check the files against: {}",
+                unguarded.join(", ")
+            ),
+        );
     }
     pools(&mut text, plan);
     if targets > 0 {

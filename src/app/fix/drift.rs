@@ -158,6 +158,11 @@ fn windows(report: &HostReport) -> impl Iterator<Item = &str> {
     auto::drift(report).filter_map(|finding| Some(&*finding.window.as_ref()?.id))
 }
 
+/// For an attended run, which does nothing about drift but must not keep quiet about it.
+pub(super) fn mention(report: &HostReport) -> Option<Remark> {
+    has_drift(report).then(|| remark(report, "`confgap scan --baseline --explain` shows it"))
+}
+
 fn has_drift(report: &HostReport) -> bool {
     auto::drift(report).any(|finding| finding.waiver.is_none())
 }

@@ -184,6 +184,9 @@ impl Job<'_> {
             text,
         };
         part.unchecked.extend(unchecked(report).map(remark));
+        if self.rules.auto.is_none() {
+            part.passed_over.extend(drift::mention(report));
+        }
         let drained = whole.drained.iter().find(|drained| drained.host == host);
         let mut services = report.services.iter().filter(|f| f.kind != Kind::Baseline);
         let found = services.any(|f| f.verdict == Verdict::Stale || f.failed);

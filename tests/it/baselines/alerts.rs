@@ -21,6 +21,15 @@ fn drift_is_told_once_and_resolved_only_by_a_scan_with_baselines() {
     );
     assert_eq!(new["baseline"], true);
 
+    site.put("app.conf", "by hand again\n");
+    site.drift(2);
+    site.drift(2);
+    let [more] = server.take_json().try_into().unwrap();
+    assert_eq!(
+        (&more["event"], &more["incident"]),
+        (&new["event"], &new["incident"])
+    );
+
     site.ends(0, "scan --probe haproxy");
     site.ends(0, "baseline accept --reason fine");
     site.ends(0, "scan --probe haproxy");

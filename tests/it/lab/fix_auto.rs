@@ -31,6 +31,10 @@ fn an_unattended_run_touches_only_what_it_may_and_gives_up_on_a_host_that_keeps_
 
     lab.play_all("site two");
     has(&run(2, "fix --auto"), "the host has no baseline");
+    has(
+        &run(2, "fix --dry-run"),
+        "No baseline to check the files against: ours, theirs",
+    );
     run(0, "baseline save");
     has(&run(0, "fix --auto --grace 1h"), "within the grace period");
     has(&run(2, "fix --auto --dry-run"), "leave out --dry-run");
@@ -42,6 +46,10 @@ fn an_unattended_run_touches_only_what_it_may_and_gives_up_on_a_host_that_keeps_
     has(
         &run(2, "fix --auto --probe nginx --dry-run"),
         "has drifted from its baseline",
+    );
+    has(
+        &run(2, "fix --dry-run"),
+        "ours, theirs: drift in /etc/cron.d/rogue",
     );
     let result = run(0, "fix --auto");
     has(&result, "Left out 1 host without confgap_auto_fix");
