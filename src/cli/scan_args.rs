@@ -152,7 +152,7 @@ impl ScanArgs {
             options: Options {
                 run_validators: self.run_validators,
                 expectations,
-                watch: None,
+                ..Options::default()
             },
         })
     }
