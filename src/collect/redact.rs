@@ -3,6 +3,8 @@
 //! A secret is replaced by a short keyed digest, so that equal secrets still compare equal and a
 //! diff still shows that one changed. Where in doubt, more is taken out.
 
+mod cache;
+
 use std::collections::BTreeSet;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
@@ -171,9 +173,29 @@ impl Redactor {
     }
 
     pub fn file(&self, text: &str, dialect: Dialect, secrets: &Globs) -> String {
+        let name = format!(
+            "{} {dialect:?} {:?}",
+            self.key.digest(text.as_bytes()),
+            &secrets[..]
+        );
+        let redacted = cache::get(name, || {
+            let alone = Self::new(self.key.clone());
+            cache::Redacted {
+                text: alone.lines(text, dialect, secrets),
+                hidden: alone
+                    .known
+                    .into_inner()
+                    .unwrap_or_else(PoisonError::into_inner),
+            }
+        });
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        known.extend(redacted.hidden.iter().cloned());
+        redacted.text.clone()
+    }
+
+    fn lines(&self, text: &str, dialect: Dialect, secrets: &Globs) -> String {
         let mut out = String::with_capacity(text.len());
         let mut carry = Carry::No;
-        let comments = Self::new(self.key.clone());
         // A comment's words are prose, which must not vanish from every message.
         let of_comments = Self::new(self.key.clone());
         for line in text.split_inclusive('\n') {
@@ -217,8 +239,6 @@ impl Redactor {
                     (format!("{name}={}", self.mask_value(value)), Some(value))
                 }
                 _ if is_comment => of_comments.line(line, secrets),
-                // No message quotes a comment, and its words are mostly prose.
-                _ if bare.starts_with('#') => comments.line(line, secrets),
                 _ => self.line(line, secrets),
             };
             out += &shown;

@@ -147,3 +147,19 @@ fn a_message_loses_the_secrets_that_files_held() {
     let message = redactor.message("bad words 'hunter2' and 'swordfish'");
     assert_eq!(message, "bad words '<redacted>' and '<redacted>'");
 }
+
+#[test]
+fn a_file_that_was_seen_before_is_redacted_as_if_it_were_new() {
+    let (key, text) = (DigestKey::random(), "password hunter2;\nmotto swordfish;\n");
+    let file = |key: &DigestKey, secrets: &[&str]| {
+        let redactor = Redactor::new(key.clone());
+        let secrets = Globs::from(Vec::from_iter(secrets.iter().map(|&name| name.to_owned())));
+        let shown = redactor.file(text, Dialect::Nginx, &secrets);
+        assert_eq!(redactor.message("bad hunter2"), "bad <redacted>");
+        shown
+    };
+    let first = file(&key, &[]);
+    assert!(first.contains("swordfish") && first == file(&key, &[]));
+    assert!(!file(&key, &["motto"]).contains("swordfish"));
+    assert_ne!(first, file(&DigestKey::random(), &[]));
+}
