@@ -6,7 +6,8 @@ state:
     # Enabling or masking a unit makes a link, and so does adding a service to a runlevel of OpenRC.
     - paths: [/etc/systemd/system, /etc/systemd/user, /etc/runlevels]
       syntax: link
-    - paths: [/etc/systemd/system, /etc/systemd/user]
+    # `systemctl set-property` writes into the third, and `portablectl attach` into the fourth.
+    - paths: [/etc/systemd/system, /etc/systemd/user, /etc/systemd/system.control, /etc/systemd/system.attached]
       syntax: unit
   except:
     # The probe `timers` has these.

@@ -7,11 +7,13 @@ use glob::MatchOptions;
 use similar::TextDiff;
 
 use crate::model::{
-    Baseline, Change, ChangeKind, Gap, Item, Part, PartFacts, Scope, StateFacts, Time,
+    Baseline, Change, ChangeKind, Gap, Item, Part, PartFacts, Scope, StateFacts, Syntax, Time,
 };
 use crate::probe::file_glob;
 
 const MAX_DIFF_BYTES: usize = 64 << 10;
+/// A folder as `systemctl enable` or a package makes it.
+const USUAL_FOLDER: &str = "type: folder\nmode: 0755\nowner: 0:0\n";
 
 /// One part of a baseline, beside what was read for it.
 #[derive(Clone, Copy)]
@@ -60,6 +62,7 @@ impl Pair<'_> {
             match before.items.get(path) {
                 Some(item) if item.is_like(&found.item) => {}
                 Some(_) => add(path, ChangeKind::Modified, found.since, true),
+                None if found.item.about == USUAL_FOLDER && !self.counts_folder(path) => {}
                 None if covers(&before.scope, path) => {
                     add(path, ChangeKind::Added, found.since, true);
                 }
@@ -72,8 +75,9 @@ impl Pair<'_> {
             }
         }
         let mut unread = Vec::new();
-        for path in (before.items.keys()).filter(|path| !now.found.contains_key(*path)) {
+        for (path, item) in (before.items.iter()).filter(|(p, _)| !now.found.contains_key(*p)) {
             match self.gone_since(path) {
+                Some(_) if item.is_folder() && !self.counts_folder(path) => {}
                 Some(at) => add(path, ChangeKind::Removed, at, true),
                 None => unread.push(path),
             }
@@ -85,13 +89,29 @@ impl Pair<'_> {
         compared
     }
 
+    /// Otherwise only its mode and owner count, and its files say that it came or went.
+    fn counts_folder(&self, path: &str) -> bool {
+        let mut scopes = [&self.now.scope, &self.before.scope].into_iter();
+        scopes.any(|scope| scope.files.get(path) == Some(&Syntax::Public))
+    }
+
     /// Only what was looked for and is not there has been removed.
     fn gone_since(&self, path: &str) -> Option<Time> {
         let now = self.now;
         match path.starts_with('/') {
             true => now.missing.get(path).copied(),
             false if now.unread.iter().any(|start| path.starts_with(start)) => None,
-            false => now.listed_since,
+            false => now.listed_since.map(|since| {
+                let lists = self
+                    .before
+                    .items
+                    .get(path)
+                    .into_iter()
+                    .flat_map(Item::lists);
+                let times =
+                    lists.filter_map(|file| now.lists.get(file).copied().or(now.lists_since));
+                times.min().unwrap_or(since)
+            }),
         }
     }
 
@@ -138,7 +158,14 @@ fn covers(scope: &Scope, path: &str) -> bool {
     };
     let matches = |pattern: &str, path: &Path| file_glob(pattern).matches_path_with(path, options);
     let whole = Path::new(path);
+    // A folder that is moved into place leaves its files' own times as they were.
+    let is_new_fork = |pattern: &String| {
+        let mut known = scope.forks.get(pattern).into_iter().flatten();
+        let mut above = whole.ancestors().skip(1);
+        above.any(|above| matches(pattern, above)) && !known.any(|old| whole.starts_with(old))
+    };
     !path.starts_with('/')
+        || (scope.patterns.keys().chain(scope.forks.keys())).any(is_new_fork)
         || scope.files.contains_key(path)
         || scope.patterns.keys().any(|pattern| matches(pattern, whole))
         || (scope.trees.keys()).any(|tree| whole.ancestors().any(|above| matches(tree, above)))

@@ -1,6 +1,6 @@
 //! Turns drift into findings, with windows that last from scan to scan.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use sha2::{Digest, Sha256};
 
@@ -150,6 +150,8 @@ impl Case<'_> {
         let open = own
             .iter()
             .filter_map(|m| Some((&*m.instance, m.window.as_ref()?)));
+        let known = own.iter().flat_map(|known| &known.changes);
+        let known: HashMap<&str, &Change> = known.map(|change| (&*change.path, change)).collect();
         let mut open: BTreeMap<&str, &Window> = open.collect();
 
         let together = self.probe.state.as_ref().is_some_and(|s| s.together);
@@ -167,9 +169,16 @@ impl Case<'_> {
                 is_whole = false;
                 continue;
             }
-            let window = self.window(instance, &changes, earlier, seen);
+            let date = |d: &&Differing| self.date(&d.change, &known, earlier, seen);
+            let dated: Vec<(Time, Change)> = changes.iter().map(date).collect();
+            let ended = earlier.and_then(|window| self.outlived(window, &dated));
+            let window = self.window(instance, &dated, earlier.filter(|_| ended.is_none()));
             reported.insert(instance.to_owned(), window.clone());
-            findings.push(self.drifted(instance, &changes, window));
+            findings.push(Finding {
+                changes: dated.into_iter().map(|(_, change)| change).collect(),
+                closed_windows: ended.iter().map(|old| self.close(old, seen)).collect(),
+                ..self.drifted(instance, &changes, window)
+            });
         }
         for (instance, window) in open {
             if window.paths.iter().all(|path| self.has_ended(path, window)) {
@@ -227,14 +236,63 @@ impl Case<'_> {
         self.pair.was_read(path) || self.taken(path, window.start).is_some()
     }
 
+    /// When the item last matched, and its change with the time that it keeps while it is the same.
+    fn date(
+        &self,
+        change: &Change,
+        known: &HashMap<&str, &Change>,
+        earlier: Option<&Window>,
+        seen: Time,
+    ) -> (Time, Change) {
+        let until = self.sight.facts.until;
+        let (matched, at) = match earlier.filter(|window| window.paths.contains(&change.path)) {
+            Some(window) => {
+                let same = known.get(&*change.path);
+                let same =
+                    same.filter(|old| (old.kind, &old.digest) == (change.kind, &change.digest));
+                let at = same.map_or(change.at, |old| old.at);
+                (
+                    window.earliest_start,
+                    at.clamp(window.start.min(until), until),
+                )
+            }
+            None => {
+                let taken = self.taken(&change.path, seen);
+                let matched = taken.map_or(seen, |(at, _)| at).min(until);
+                // Times from before it last matched do not date the change.
+                let dated = (matched..=until).contains(&change.at);
+                (matched, if dated { change.at } else { until })
+            }
+        };
+        (
+            matched,
+            Change {
+                at,
+                ..change.clone()
+            },
+        )
+    }
+
+    /// A window of many items, cut down to those that have ended, if all the rest came later.
+    fn outlived(&self, window: &Window, changes: &[(Time, Change)]) -> Option<Window> {
+        let left: HashSet<&String> = changes.iter().map(|(_, change)| &change.path).collect();
+        let mut ended = window.clone();
+        ended.paths.retain(|path| !left.contains(path));
+        let is_over = changes.iter().all(|(_, change)| change.at > window.start)
+            && ended.paths.iter().all(|path| self.has_ended(path, window));
+        (is_over && !ended.paths.is_empty()).then_some(ended)
+    }
+
     fn window(
         &self,
         instance: &str,
-        changes: &[&Differing],
+        changes: &[(Time, Change)],
         earlier: Option<&Window>,
-        seen: Time,
     ) -> Window {
-        let paths = changes.iter().map(|d| d.change.path.clone()).collect();
+        let paths = changes
+            .iter()
+            .map(|(_, change)| change.path.clone())
+            .collect();
         if let Some(earlier) = earlier {
             return Window {
                 paths,
@@ -242,13 +300,9 @@ impl Case<'_> {
             };
         }
         let facts = self.sight.facts;
-        let bounds = changes.iter().map(|Differing { change, .. }| {
-            let taken = self.taken(&change.path, seen);
-            let matched = taken.map_or(seen, |(at, _)| at).min(facts.until);
-            // Times from before it last matched do not date the change.
-            let dated = (matched..=facts.until).contains(&change.at);
-            (matched, if dated { change.at } else { facts.until })
-        });
+        let bounds = changes
+            .iter()
+            .map(|(matched, change)| (*matched, change.at));
         let (earliest, starts): (Vec<Time>, Vec<Time>) = bounds.unzip();
         let start = starts.into_iter().min().unwrap_or(facts.until);
         let machine = facts.system.machine.as_deref().unwrap_or_default();
@@ -315,11 +369,6 @@ impl Case<'_> {
                     .into(),
             at: None,
         });
-        let until = self.sight.facts.until;
-        let dated = |Differing { change, .. }: &&Differing| Change {
-            at: change.at.clamp(window.start.min(until), until),
-            ..change.clone()
-        };
         Finding {
             verdict: Verdict::Stale,
             confidence: match proven {
@@ -327,7 +376,6 @@ impl Case<'_> {
                 false => Confidence::Inferred,
             },
             remedy: Remedy::Manual,
-            changes: changes.iter().map(dated).collect(),
             window: Some(window),
             evidence,
             severity: Some(severity),

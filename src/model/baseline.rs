@@ -34,7 +34,7 @@ words! {
         Config = "config",
         /// Any text.
         Text = "text",
-        /// Any text, which is kept only if everybody on the host may read it. Folders count too.
+        /// Any text, which is kept only if everybody on the host may read it. Empty folders count too.
         Public = "public",
         Unit = "unit",
         Environment = "environment",
@@ -44,6 +44,8 @@ words! {
         Script = "script",
         /// Only links are taken, and they are not followed.
         Link = "link",
+        /// Only the mode and the owner count.
+        Access = "access",
     }
 }
 
@@ -66,6 +68,16 @@ impl Item {
         (&self.about, &self.digest) == (&other.about, &other.digest)
     }
 
+    /// A folder, and no link to one.
+    pub fn is_folder(&self) -> bool {
+        self.about.starts_with("type: folder\n")
+    }
+
+    /// The files that an item which is no file was read from, where it says so.
+    pub fn lists(&self) -> impl Iterator<Item = &str> {
+        (self.about.lines()).filter_map(|line| line.strip_prefix("file: "))
+    }
+
     /// The same for items that are alike.
     pub fn fingerprint(&self) -> String {
         let digest = self.digest.as_deref().unwrap_or_default();
@@ -82,6 +94,10 @@ pub struct Scope {
     pub patterns: BTreeMap<String, Syntax>,
     /// Patterns that also stand for everything below the folders that they match.
     pub trees: BTreeMap<String, Syntax>,
+    /// A service's patterns that matched more than its files, such as the `/a/*` of `/a/*/b.conf`,
+    /// each with those other matches.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub forks: BTreeMap<String, BTreeSet<String>>,
     /// The user's own paths as they were given. One that starts with `!` is left out.
     pub listed: BTreeSet<String>,
 }
@@ -110,6 +126,10 @@ pub struct PartFacts {
     pub missing: BTreeMap<String, Time>,
     /// Set if every item that is no file was listed, but for `unread`: since when the list has stood.
     pub listed_since: Option<Time>,
+    /// Where the items lie in many files: since when each has stood, or has been missing.
+    pub lists: BTreeMap<String, Time>,
+    /// Since when those have been the files to look in.
+    pub lists_since: Option<Time>,
     /// Items whose names start with one of these could not be read.
     pub unread: Vec<String>,
     pub scope: Scope,
@@ -124,7 +144,7 @@ pub struct Found {
     pub item: Item,
     /// A time since which it has been as it is.
     pub since: Time,
-    /// The last ctime of the file and the links to it. A folder's moves for too many reasons.
+    /// The last ctime of the file, the links to it, and the folders that were plainly moved.
     pub touched: Time,
     pub birth: Option<Time>,
     /// It was read only because the baseline has it.

@@ -19,7 +19,7 @@ pub struct State {
     /// Paths that are left out. Here `*` matches `/` too.
     #[serde(default)]
     pub except: Globs,
-    /// Paths whose text is never kept. Here `*` matches `/` too.
+    /// Paths whose text is never kept, nor that of copies such as `PATH.bak`. Here `*` matches `/` too.
     #[serde(default)]
     pub only_hashed: Globs,
     /// The word before the name of an item that is no file, such as `package`.

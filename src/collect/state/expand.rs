@@ -1,8 +1,10 @@
 //! From patterns and folders to the paths that they stand for.
 
+use std::path::Path;
+
 use futures::future::join_all;
 
-use super::files::Wanted;
+use super::files::{Wanted, is_volatile};
 use super::{unreadable, whole};
 use crate::collect::Host;
 use crate::collect::fs::{Lookup, join, parent};
@@ -84,20 +86,29 @@ pub async fn patterns(
     tops.retain(|path| !except.matches(path));
     let found = join_all(tops.iter().map(|path| host.fs.resolve(path))).await;
     let own = join_all(tops.iter().map(|path| super::files::link_at(host, path))).await;
-    // Each as it is spelled, and without links.
-    let mut folders: Vec<(String, String)> = Vec::new();
+    let mut folders: Vec<Folder> = Vec::new();
+    let takes = |is_folder: bool, is_link: bool| match syntax {
+        Syntax::Link => is_link,
+        _ => deep || !is_folder,
+    };
     for ((path, resolved), link) in tops.into_iter().zip(found).zip(own) {
         let is_folder = resolved.stat().is_some_and(|stat| stat.is_folder());
         if is_folder && deep {
-            folders.push((path.clone(), resolved.real));
+            folders.push(Folder {
+                path: path.clone(),
+                real: resolved.real,
+                left: Vec::new(),
+            });
         }
         let exists = resolved.end != Lookup::Missing || link.is_some();
-        if resolved.end == Lookup::Hidden || (exists && takes(syntax, is_folder, link.is_some())) {
+        if resolved.end == Lookup::Hidden || (exists && takes(is_folder, link.is_some())) {
             paths.push(path);
         }
     }
+    let mut entered = 0;
     for depth in 0.. {
-        if paths.len() > MAX_FILES || (depth > MAX_DEPTH && !folders.is_empty()) {
+        entered += folders.len();
+        if paths.len().max(entered) > MAX_FILES || (depth > MAX_DEPTH && !folders.is_empty()) {
             let reason = format!(
                 "{} holds over {MAX_FILES} files or {MAX_DEPTH} levels of folders",
                 patterns.join(", ")
@@ -109,18 +120,37 @@ pub async fn patterns(
         if folders.is_empty() {
             break;
         }
-        let listings = join_all(folders.iter().map(|(_, real)| host.fs.list(real))).await;
-        for ((folder, real), listing) in std::mem::take(&mut folders).into_iter().zip(listings) {
-            gaps.extend(listing.is_none().then(|| unreadable(host, &folder)));
+        let listings = join_all(folders.iter().map(|folder| host.fs.list(&folder.real))).await;
+        let level = std::mem::take(&mut folders);
+        let mut links = Vec::new();
+        for (folder, listing) in level.iter().zip(listings) {
+            gaps.extend(listing.is_none().then(|| unreadable(host, &folder.path)));
+            // Through links, one large folder can stand in a level many times.
+            if paths.len().max(folders.len()).max(links.len()) > MAX_FILES {
+                entered += MAX_FILES;
+                break;
+            }
             for (name, stat) in listing.iter().flat_map(|entries| entries.iter()) {
-                let path = join(&folder, name);
+                let path = join(&folder.path, name);
                 if except.matches(&path) {
                     continue;
                 }
                 if stat.is_folder() {
-                    folders.push((path.clone(), join(&real, name)));
+                    folders.push(Folder {
+                        path: path.clone(),
+                        real: join(&folder.real, name),
+                        left: folder.left.clone(),
+                    });
+                } else if stat.is_link() {
+                    links.push((folder, path.clone()));
                 }
-                paths.extend(takes(syntax, stat.is_folder(), stat.is_link()).then_some(path));
+                paths.extend(takes(stat.is_folder(), stat.is_link()).then_some(path));
+            }
+        }
+        let ends = join_all(links.iter().map(|(_, path)| host.fs.resolve(path))).await;
+        for ((folder, path), end) in links.into_iter().zip(ends) {
+            if end.stat().is_some_and(|stat| stat.is_folder()) && !except.matches(&end.real) {
+                folders.extend(folder.through_link(path, end.real));
             }
         }
     }
@@ -133,11 +163,24 @@ pub async fn patterns(
     }
 }
 
-fn takes(syntax: Syntax, is_folder: bool, is_link: bool) -> bool {
-    match syntax {
-        Syntax::Link => is_link,
-        Syntax::Public => true,
-        _ => !is_folder,
+struct Folder {
+    /// As it is spelled.
+    path: String,
+    /// Without links.
+    real: String,
+    /// The folders that were left through a link on the way here.
+    left: Vec<String>,
+}
+
+impl Folder {
+    /// The folder that one of its links leads to, unless that leads back here or changes by itself.
+    fn through_link(&self, path: String, real: String) -> Option<Self> {
+        let left: Vec<String> = self.left.iter().chain([&self.real]).cloned().collect();
+        let loops = left.iter().any(|left| Path::new(left).starts_with(&real));
+        let inside = format!("{real}/");
+        let churns = ["/var/log/", "/var/cache/"];
+        let churns = is_volatile(&inside) || churns.iter().any(|top| inside.starts_with(top));
+        (!loops && !churns).then_some(Self { path, real, left })
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use futures::join;
 
-use super::{Share, settled_since, text, unreadable};
+use super::{Share, settled_since, text, touched, unreadable};
 use crate::collect::Host;
 use crate::collect::fs::{Lookup, Resolved, file_name, parent};
 use crate::collect::stat::Stat;
@@ -78,15 +78,20 @@ async fn one(
     known: Option<&str>,
 ) -> Outcome {
     let (resolved, link) = join!(host.fs.resolve(path), link_at(host, path));
-    let passed = resolved.way.iter().map(|(_, stat)| stat);
-    let own = passed.filter(|stat| stat.is_link()).chain(resolved.stat());
     let mut found = Found {
-        touched: own.map(|stat| stat.times.ctime).max().unwrap_or_default(),
+        touched: touched(&resolved),
         since: settled_since(&resolved),
         birth: (link.as_ref().or(resolved.stat())).and_then(|stat| stat.times.birth),
         ..Found::default()
     };
     let mut text = None;
+    // A unit file that `systemctl link` brought in is covered nowhere else.
+    let usual = ["/etc/systemd/", "/lib/", "/usr/lib/"];
+    let is_linked_in = syntax == Syntax::Link
+        && ["/etc/systemd/system", "/etc/systemd/user"].contains(&parent(path))
+        && resolved.stat().is_some_and(Stat::is_regular)
+        && !usual.iter().any(|top| resolved.real.starts_with(top));
+    let syntax = if is_linked_in { Syntax::Unit } else { syntax };
     if let Some(link) = &link {
         found.item.about = format!("link: {}\n", link.target);
         // What such a link leads to is for a reboot to change.
@@ -99,12 +104,12 @@ async fn one(
         Lookup::Hidden => return Outcome::Unread,
         Lookup::Missing if link.is_some() => found.item.about += "leads to: nothing\n",
         Lookup::Missing => return Outcome::Missing(found.since),
-        Lookup::Found(stat) if stat.is_folder() && syntax != Syntax::Public => {
+        Lookup::Found(stat) if stat.is_folder() && probe.state.is_none() => {
             return Outcome::Missing(found.since);
         }
         Lookup::Found(stat) => {
             found.item.about += &about(stat);
-            if stat.is_regular() {
+            if stat.is_regular() && syntax != Syntax::Access {
                 let file = (path, &resolved, stat);
                 match content(host, probe, file, syntax, known, &mut found.item).await {
                     Some(redacted) => text = redacted,
@@ -116,7 +121,7 @@ async fn one(
     Outcome::Found(found, text)
 }
 
-fn about(stat: &Stat) -> String {
+pub fn about(stat: &Stat) -> String {
     let kind = match stat {
         _ if stat.is_regular() => "",
         _ if stat.is_folder() => "type: folder\n",
@@ -141,8 +146,8 @@ async fn content(
     }
     let real = &resolved.real;
     let only_hashed = (probe.state.iter()).any(|state| {
-        let patterns = &state.only_hashed;
-        patterns.matches(path) || patterns.matches(real)
+        let mut names = text::originals(path).chain(text::originals(real));
+        names.any(|name| state.only_hashed.matches(name))
     });
     let raw = async {
         let wanted = known.is_none() && !only_hashed && may_show(syntax, resolved, stat);
@@ -169,7 +174,7 @@ fn may_show(syntax: Syntax, resolved: &Resolved, stat: &Stat) -> bool {
     let is_honest = way().all(|step| !step.is_link() || step.uid == 0 || step.uid == stat.uid);
     let is_public = stat.mode & 0o004 != 0 && way().all(|step| step.mode & 0o001 != 0);
     let allowed = match syntax {
-        Syntax::Hashed | Syntax::Link => false,
+        Syntax::Hashed | Syntax::Link | Syntax::Access => false,
         Syntax::Public => is_public,
         _ => is_honest,
     };

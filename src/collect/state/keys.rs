@@ -8,9 +8,10 @@ use futures::future::join_all;
 use futures::join;
 use sha2::{Digest, Sha256};
 
+use super::files::{about, is_volatile};
 use super::lines::named;
 use super::text::without_comments;
-use super::{unreadable, whole};
+use super::{settled_since, unreadable, whole};
 use crate::collect::fs::{Lookup, join, parent};
 use crate::collect::redact::Redactor;
 use crate::collect::{Host, process};
@@ -69,18 +70,36 @@ pub async fn read(host: &Host<'_>, state: &State, rule: &AuthorizedKeys) -> Part
             }
         };
         // A missing file counts too: its keys may have gone with it.
-        since = since.max(at);
+        if text.is_some() || !is_volatile(path) {
+            since = since.max(at);
+        }
+        part.lists.insert(path.clone(), at);
+        let access = access(host, path).await;
         let lines = without_comments(text.as_deref().unwrap_or_default());
         for (fingerprint, about) in lines.filter_map(|line| key(host.redactor, line)) {
             let item = (items.entry(format!("{word}:{user}:{fingerprint}"))).or_default();
-            item.0.insert(format!("file: {path}\n{about}"));
+            item.0.insert(format!("file: {path}\n{access}{about}"));
             item.1 = item.1.max(at).max(general);
         }
     }
     let found = |(name, (about, at))| (name, named(String::from_iter(about), at));
     part.found = items.into_iter().map(found).collect();
-    part.listed_since = Some(since);
+    let homes = join_all(rule.homes.iter().map(|folder| host.fs.resolve(folder))).await;
+    let homes = homes.iter().filter(|folder| folder.stat().is_some());
+    part.lists_since = homes.map(settled_since).chain([general]).max();
+    part.listed_since = part.lists_since.max(Some(since));
     part
+}
+
+/// Who may change a file of keys. sshd passes over one that is too open.
+async fn access(host: &Host<'_>, path: &str) -> String {
+    let file = host.fs.resolve(path).await;
+    let folder = file.stat().and(host.fs.known(parent(&file.real)));
+    let folder = folder.map(|stat| {
+        let mode = stat.mode & 0o7777;
+        format!("folder: {mode:04o} {}:{}\n", stat.uid, stat.gid)
+    });
+    file.stat().map(about).into_iter().chain(folder).collect()
 }
 
 /// Whose keys the file holds, and its path.

@@ -199,6 +199,18 @@ mod tests {
         assert_eq!(first, shadow("bob:$y$j9T$salt$hash:20000:0:99999:7:::"));
         assert_ne!(first, shadow("bob:!$y$j9T$salt$hash:19000:0:99999:7:::"));
         assert_eq!(shadow("bob::1::::::"), "bob password:;");
+        for policy in [
+            "0:0:99999:7:::",
+            ":0:99999:7:::",
+            "19000:5:99999:7:::",
+            "19000:0:90:7:::",
+            "19000:0:99999:1:::",
+            "19000:0:99999:7:30::",
+            "19000:0:99999:7::1:",
+        ] {
+            let line = format!("bob:$y$j9T$salt$hash:{policy}");
+            assert_ne!(first, items("users", 1, &line).unwrap()[0], "{policy}");
+        }
         assert_eq!(
             items("groups", 0, "sudo:x:27:zed,amy\n").unwrap(),
             ["sudo gid: 27;members: amy,zed;"]

@@ -70,6 +70,7 @@ async fn of_state(host: &Host<'_>, probe: &Probe, state: &State, before: &Scope)
     part.found.extend(named.found);
     part.unread.extend(named.unread);
     part.gaps.extend(named.gaps);
+    (part.lists, part.lists_since) = (named.lists, named.lists_since);
     (part.listed_since, part.recipe) = (named.listed_since, state.recipe());
     share
 }
@@ -126,6 +127,22 @@ fn settled_since(resolved: &Resolved) -> Time {
     let last = resolved.stat().or(way.last().map(|(_, stat)| stat));
     let steps = way.iter().filter(may_be_new).map(|(_, stat)| stat);
     let times = steps.chain(last).map(|stat| stat.times.ctime);
+    times.max().unwrap_or_default()
+}
+
+/// The last time at which the file was changed, or was plainly brought to its path.
+fn touched(resolved: &Resolved) -> Time {
+    let way = &resolved.way;
+    // A folder's ctime moves for many reasons, but only a move stamps its parent in the same instant.
+    let was_placed = |(path, stat): &&(String, Stat)| {
+        let mut above = way.iter().filter(|(other, _)| other != path);
+        let above = above.find(|(other, _)| other == parent(path));
+        let apart = above.map(|(_, above)| (above.times.mtime - stat.times.ctime).abs());
+        let at_once = apart.is_some_and(|apart| apart <= TimeDelta::milliseconds(10));
+        stat.is_link() || (at_once && stat.times.ctime != stat.times.mtime)
+    };
+    let steps = way.iter().filter(was_placed).map(|(_, stat)| stat);
+    let times = steps.chain(resolved.stat()).map(|stat| stat.times.ctime);
     times.max().unwrap_or_default()
 }
 

@@ -1,5 +1,7 @@
 //! The files of one service probe, whether or not the service runs.
 
+use std::collections::BTreeSet;
+
 use futures::future::join_all;
 
 use super::files::{self, Wanted, is_volatile};
@@ -53,15 +55,18 @@ pub async fn read(host: &Host<'_>, probe: &Probe, all: &[ServiceFacts], before: 
         (scope.trees).extend(folders.map(|folder| (folder.clone(), Syntax::Hashed)));
     }
 
-    let except = Globs::default();
+    // A service's folder may have links to its data.
+    let (nothing, data) = (Globs::default(), Globs::from(vec!["/var/*".to_owned()]));
     let flat = scope.patterns.iter().map(|entry| (entry, false));
     let patterns = flat.chain(scope.trees.iter().map(|entry| (entry, true)));
     let expansions = patterns.map(|((pattern, &syntax), deep)| {
-        expand::patterns(host, vec![pattern.clone()], syntax, deep, &except)
+        let except = if deep { &data } else { &nothing };
+        expand::patterns(host, vec![pattern.clone()], syntax, deep, except)
     });
     for expansion in join_all(expansions).await {
         expansion.add_to(&mut wanted, &mut share.part);
     }
+    share.part.scope.forks.clone_from(&scope.forks);
     files::read(host, probe, wanted, before, &mut share).await;
     share
 }
@@ -106,11 +111,19 @@ fn take<'a>(
     for folder in folders {
         let matcher = file_glob(&folder.pattern);
         let entries = folder.entries.iter().map(|entry| &entry.name);
-        let mut picked = entries.filter(|name| name_matches(&matcher, name));
+        let picked = entries.filter(|name| name_matches(&matcher, name));
         let pattern = join(&folder.path, &folder.pattern);
         // A wildcard in the middle of a pattern also matches what the service does not read.
-        if !is_volatile(&pattern) && picked.all(|n| wanted.contains_key(&join(&folder.path, n))) {
+        let others = picked.map(|name| join(&folder.path, name));
+        let others: BTreeSet<String> = others.filter(|path| !wanted.contains_key(path)).collect();
+        if is_volatile(&pattern) {
+            continue;
+        }
+        if others.is_empty() {
+            scope.forks.remove(&pattern);
             scope.patterns.insert(pattern, syntax_of(folder.role));
+        } else {
+            scope.forks.insert(pattern, others);
         }
     }
 }

@@ -18,6 +18,20 @@ static HASH: LazyLock<Regex> = LazyLock::new(|| {
     .expect("a valid pattern")
 });
 
+/// A line of a `.pgpass`, whatever the file is called.
+static PGPASS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)^([^:\s]+:(?:\d+|\*):[^:\s]+:[^:\s]+:)((?:[^:\\\n]|\\.)+)$")
+        .expect("a valid pattern")
+});
+
+/// The start of a here-document, and the word that ends it.
+static HERE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?:^|[^<])<<-?\s*["'\\]?([A-Za-z_!][\w.-]*)"#).expect("a valid pattern")
+});
+
+/// A longer number may be a password or a PIN.
+const MAX_SHOWN_DIGITS: usize = 3;
+
 /// The variables that tell cron and anacron how to run a job.
 const OF_CRON: [&str; 8] = [
     "SHELL",
@@ -34,9 +48,9 @@ pub fn redact(redactor: &Redactor, probe: &Probe, path: &str, syntax: Syntax, ra
     let names_user = path == "/etc/crontab" || path.starts_with("/etc/cron.d/");
     let dialect = match syntax {
         Syntax::Crontab => return commands(raw, |line| job(redactor, line, names_user)),
-        Syntax::Script => return commands(raw, |line| command(redactor, line)),
+        Syntax::Script => return script(redactor, raw),
         Syntax::Text | Syntax::Public if raw.starts_with("#!") => {
-            return commands(raw, |line| command(redactor, line));
+            return script(redactor, raw);
         }
         Syntax::Public if path.contains("cron") => {
             return commands(raw, |line| job(redactor, line, names_user));
@@ -44,10 +58,23 @@ pub fn redact(redactor: &Redactor, probe: &Probe, path: &str, syntax: Syntax, ra
         Syntax::Config => probe.dialect,
         Syntax::Unit => Dialect::SystemdUnit,
         Syntax::Environment => Dialect::Environment,
-        _ => dialect_of(path),
+        _ => (originals(path).map(dialect_of))
+            .find(|dialect| !matches!(dialect, Dialect::Plain))
+            .unwrap_or(Dialect::Plain),
     };
     let raw = HASH.replace_all(raw, |found: &Captures<'_>| redactor.mask(&found[0]));
+    let raw = PGPASS.replace_all(&raw, |found: &Captures<'_>| {
+        format!("{}{}", &found[1], redactor.mask(&found[2]))
+    });
     redactor.file(&raw, dialect, &probe.secrets)
+}
+
+/// A path, and those that it may be a copy of: `a.key.bak`, `a.key~` and `a.key2` are of `a.key`.
+pub fn originals(path: &str) -> impl Iterator<Item = &str> {
+    let name = path.len() - file_name(path).len();
+    let cuts = path.rmatch_indices(|c: char| !c.is_alphabetic());
+    let cuts = cuts.map(|(at, _)| at).take_while(move |at| *at > name);
+    [path].into_iter().chain(cuts.map(|at| &path[..at]))
 }
 
 /// Going by its name, the dialect whose redaction fits a file best.
@@ -71,9 +98,36 @@ pub fn without_comments(raw: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Comments are left out, since one may be a command that was switched off.
-fn commands(raw: &str, redact: impl Fn(&str) -> String) -> String {
+fn commands(raw: &str, mut redact: impl FnMut(&str) -> String) -> String {
     let whole = raw.replace("\\\n", " ");
     (without_comments(&whole).map(|line| redact(line) + "\n")).collect()
+}
+
+/// The quote that is open after `text`, given the one that was open before.
+fn open_quote(before: Option<char>, text: &str) -> Option<char> {
+    let quotes = text.chars().filter(|c| ['"', '\''].contains(c));
+    quotes.fold(before, |open, c| {
+        open.or(Some(c)).filter(|_| open != Some(c))
+    })
+}
+
+/// A here-document or a string of many lines is data, and so is masked line by line.
+fn script(redactor: &Redactor, raw: &str) -> String {
+    let mut end: Option<String> = None;
+    let mut quote = None;
+    commands(raw, |line| match end.as_deref() {
+        None if quote.is_some() => {
+            quote = open_quote(quote, line);
+            redactor.mask(line)
+        }
+        Some(word) if word == line => end.take().unwrap_or_default(),
+        Some(_) => redactor.mask(line),
+        None => {
+            quote = open_quote(None, line);
+            end = HERE.captures(line).map(|found| found[1].to_owned());
+            command(redactor, line)
+        }
+    })
 }
 
 /// A line of a crontab.
@@ -87,10 +141,8 @@ fn job(redactor: &Redactor, line: &str, names_user: bool) -> String {
     }
     let words: Vec<&str> = line.split_whitespace().collect();
     let is_time = |word: &&&str| {
-        word.len() <= 60
-            && word
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "*/,-~@".contains(c))
+        let mut parts = word.split(['*', '/', ',', '-', '~']);
+        parts.all(|part| part.len() <= 3 && part.chars().all(|c| c.is_ascii_alphanumeric()))
     };
     let times = match line.chars().next() {
         Some('@') => 1,
@@ -119,18 +171,41 @@ fn command(redactor: &Redactor, line: &str) -> String {
     let words: Vec<&str> = line.split_whitespace().collect();
     let masked = redactor.command(&format!("- {}", words.join(" ")));
     let pairs = words.iter().zip(masked.split(' ').skip(1)).enumerate();
+    let mut quote = None;
     let shown = pairs.map(|(at, (&word, masked))| {
+        let is_quoted = quote.is_some();
+        quote = open_quote(quote, word);
         let before = at.checked_sub(1).map(|at| words[at]);
         let starts = before.is_none_or(|before| LEADING.contains(&before) || before == "];");
         // A word alone on its line may be a line of a here-document.
         let is_alone = words.len() == 1 && !word.contains('/') && word.len() > 4;
-        match is_syntax(word) || (starts && is_program(word) && !word.starts_with('-') && !is_alone)
-        {
-            true => word,
-            false => masked,
+        let runs = starts && !is_quoted && is_program(word) && !word.starts_with('-') && !is_alone;
+        match word {
+            _ if is_syntax(word) => word.to_owned(),
+            _ if runs || masked == word => argument(redactor, word),
+            _ => masked.to_owned(),
         }
     });
     shown.collect::<Vec<_>>().join(" ")
+}
+
+/// A word that seems harmless, but for a long number or what follows a path, such as cron's `%`.
+fn argument(redactor: &Redactor, word: &str) -> String {
+    let value = match word.split_once('=') {
+        Some((_, value)) if word.starts_with('-') => value,
+        _ if word.starts_with('-') && !word.starts_with("--") => word.get(2..).unwrap_or(word),
+        _ => word,
+    };
+    let is_number = value.len() > MAX_SHOWN_DIGITS && value.chars().all(|c| c.is_ascii_digit());
+    let tail = value.find(['%', '?', '=', ':', ';', '|', '&', ',', '#']);
+    let secret = match is_number {
+        true => value,
+        false => tail.map_or("", |at| &value[at + 1..]),
+    };
+    match word.strip_suffix(secret).filter(|_| !secret.is_empty()) {
+        Some(start) => format!("{start}{}", redactor.mask(secret)),
+        None => word.to_owned(),
+    }
 }
 
 #[cfg(test)]
@@ -172,6 +247,30 @@ mod tests {
     }
 
     #[test]
+    fn no_argument_that_may_be_a_secret_is_shown() {
+        for line in [
+            "redis-cli -a 918273645 save",
+            "redis-cli -a918273645",
+            "unlock --code=9182",
+            "/usr/bin/login%hunter",
+            "/bin/login%hunter",
+            "fetch /var/run/api?t=hunter",
+            "login 'a ; hunter b'",
+        ] {
+            let job = shown("/x", Syntax::Crontab, &format!("0 1 * * * {line}\n"));
+            for text in [job, shown("/x", Syntax::Script, line)] {
+                assert!(!text.contains("9182") && !text.contains("hunter"), "{text}");
+                assert!(text.contains(&line[..5]), "{text}");
+            }
+        }
+        let script =
+            "echo 'a\nhunter b'\nftp <<-'END'\nhunter two\n\tEND\nnice -n 19 /usr/bin/sync\n";
+        let text = shown("/x", Syntax::Script, script);
+        assert!(!text.contains("hunter"), "{text}");
+        assert!(text.ends_with("END\nnice -n 19 /usr/bin/sync\n"), "{text}");
+    }
+
+    #[test]
     fn a_listed_file_is_redacted_by_what_it_seems_to_be() {
         for (path, raw) in [
             ("/srv/app/.env.production", "DB=hunter2\n"),
@@ -182,6 +281,9 @@ mod tests {
                 "/srv/app/dump",
                 "#!/bin/sh\nsshpass -p \\\n hunter ssh db\n",
             ),
+            ("/srv/app/db.env.bak", "DB=hunter2\n"),
+            ("/srv/app/logins", "db:5432:*:amy:hunter2\n"),
+            ("/srv/app/app.yml~", "password:\n  hunter2\n"),
             ("/srv/app/app.yml", "password:\n  hunter2\n"),
         ] {
             let text = shown(path, Syntax::Public, raw);

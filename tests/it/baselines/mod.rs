@@ -350,3 +350,44 @@ fn a_recording_is_compared_as_the_host_was() {
     let lacking = site.ends(3, &format!("scan --replay without --baseline {history}"));
     has(&lacking, &["made without --baseline"]);
 }
+
+#[test]
+fn links_to_folders_are_followed_but_not_in_circles() {
+    let site = Site::new("paths");
+    for folder in ["app", "release"] {
+        fs::create_dir(site.at(folder)).unwrap();
+    }
+    site.put("release/x.conf", "one\n");
+    for (link, target) in [
+        ("app/current", "../release"),
+        ("app/self", "."),
+        ("app/root", "/"),
+        ("app/proc", "/proc"),
+        ("release/back", "../app"),
+    ] {
+        symlink(target, site.at(link)).unwrap();
+    }
+    site.ends(0, "baseline save --path @/app");
+    site.put("other.conf", "outside\n");
+    assert!(site.drift(0).is_empty());
+    site.put("release/x.conf", "two\n");
+    site.put("release/y.conf", "");
+    let expected = [
+        "modified @/app/current/x.conf",
+        "added @/app/current/y.conf",
+    ];
+    assert_eq!(site.drift(2), expected);
+}
+
+#[test]
+fn a_copy_of_a_secret_file_is_only_hashed() {
+    let site = Site::saved();
+    for name in [".pgpass.bak", ".netrc~", "api.key.2026-01-01", "db.pass2"] {
+        site.put(name, "hunter\n");
+    }
+    let text = site.ends(2, "scan --baseline --explain");
+    assert!(
+        text.contains(".netrc~") && !text.contains("hunter"),
+        "{text}"
+    );
+}

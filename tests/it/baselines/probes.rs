@@ -89,3 +89,22 @@ fn a_mistake_in_one_is_shown_at_its_line() {
         );
     }
 }
+
+#[test]
+fn a_change_keeps_its_time_and_a_window_ends_with_the_changes_that_began_it() {
+    let site = with_plugins();
+    let scan = || site.json(2, "scan --baseline")["hosts"][0]["services"][0].clone();
+    site.put("plugins", "b 1\nc 1\n");
+    let first = scan();
+    site.put("plugins", "c 1\n");
+    let both = scan();
+    assert_eq!(both["changes"][0]["at"], first["changes"][0]["at"]);
+    assert_eq!(both["window"]["start"], first["window"]["start"]);
+    assert_ne!(both["changes"][1]["at"], first["changes"][0]["at"]);
+
+    site.ends(0, "baseline accept --reason r --path plugin:a");
+    let rest = scan();
+    assert_eq!(rest["window"]["start"], both["changes"][1]["at"]);
+    assert_eq!(rest["changes"][0]["at"], both["changes"][1]["at"]);
+    assert_eq!(site.windows(), ["plugin:a accepted", "plugin:b open"]);
+}

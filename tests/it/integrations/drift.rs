@@ -121,9 +121,7 @@ fn changes_by_hand_since_an_apply_are_named_then_accepted_or_reconciled() {
         let (earliest, start) = (time("earliest_start"), time("start"));
         assert!(earliest <= before && before <= start, "{window}");
         assert!(window["end"].is_null(), "{window}");
-        // A key could have gone with any of several files, so its start is only a bound.
-        let is_key = window["paths"][0].as_str().unwrap().starts_with("key:");
-        assert!(is_key || start <= after, "{window}");
+        assert!(start <= after, "{window}");
     }
 
     let accept = [

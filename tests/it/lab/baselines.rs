@@ -127,8 +127,7 @@ fn hand_edits_are_named_exactly_and_with_their_windows() {
             bound("earliest_start") <= after && before <= bound("start"),
             "{found:#}"
         );
-        // A later change to the list of users also dates the loss of a key.
-        assert!(bound("start") <= after || path == key, "{found:#}");
+        assert!(bound("start") <= after, "{found:#}");
     }
     // The edit was reloaded, so only the baseline knows of it.
     assert_eq!(scan.service("web1", "nginx")["verdict"], "in-sync");
@@ -226,4 +225,44 @@ fn an_untouched_host_stays_clean_across_a_reboot_and_log_rotation() {
         "soon serves one; for unit in redis-server apache2; do soon systemctl -q is-active $unit; done",
     );
     is_clean();
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn changes_that_leave_every_known_file_as_it_was_are_drift() {
+    let lab = Lab::up(&["web"]);
+    lab.play("web", SETUP);
+    lab.play(
+        "web",
+        "write /etc/nginx/conf.d/apps.conf 'include /etc/nginx/apps/*/site.conf;'
+        write /etc/nginx/apps/one/site.conf '# one'; write /srv/stage/two/site.conf '# two'
+        write /opt/drop/a.conf '[Service]'; ln -s /opt/drop /etc/systemd/system/idle.service.d
+        write /opt/job.timer '[Timer]'; ln -s /opt/job.timer /etc/systemd/system/
+        systemctl daemon-reload; systemctl reload nginx; pause",
+    );
+    succeeds(&lab, "baseline save");
+    // The new file hides from the times that its folder was moved.
+    lab.play(
+        "web",
+        "mv /srv/stage/two /etc/nginx/apps/; touch /etc/nginx/apps/two/notes
+        append /opt/drop/a.conf 'User=amy'; systemctl set-property cron TasksMax=99
+        chmod 666 /etc/shadow /etc/ssh/keys/amy; chown amy /etc/group; chmod 777 /etc/cron.d
+        chage -d 0 amy; chage -I 3 bob; append /opt/job.timer OnCalendar=daily",
+    );
+    let found = drift(lab.scan(&["--baseline"]).host("web"));
+    let (keys, rest): (Vec<_>, Vec<_>) =
+        (found.iter()).partition(|line| line.starts_with("modified key:amy:"));
+    let expected = [
+        "modified /etc/cron.d",
+        "modified /etc/group",
+        "added /etc/nginx/apps/two/site.conf",
+        "modified /etc/shadow",
+        "added /etc/systemd/system.control/cron.service.d/50-TasksMax.conf",
+        "modified /etc/systemd/system/idle.service.d/a.conf",
+        "modified /etc/systemd/system/job.timer",
+        "modified user:amy",
+        "modified user:bob",
+    ];
+    assert_eq!(rest, expected);
+    assert_eq!(keys.len(), 2);
 }
