@@ -30,9 +30,9 @@ fn drift_is_told_once_and_resolved_only_by_a_scan_with_baselines() {
         (&new["event"], &new["incident"])
     );
 
-    site.ends(0, "scan --probe haproxy");
+    site.ends(0, "scan --probe-dir idle --probe idle");
     site.ends(0, "baseline accept --reason fine");
-    site.ends(0, "scan --probe haproxy");
+    site.ends(0, "scan --probe-dir idle --probe idle");
     assert_eq!(server.take(), []);
     site.drift(0);
     let [resolved] = server.take_json().try_into().unwrap();

@@ -38,6 +38,11 @@ impl Site {
             files,
             probes,
         };
+        // For a plain scan that finds nothing, whatever runs on this machine.
+        site.write(
+            "idle/idle.yml",
+            "name: idle\nprocess: {name: confgap-idle}\nfiles: /etc/confgap-idle.conf\n",
+        );
         site.put("app.conf", "workers 4\nlevel info\n");
         site.put("other.conf", "one\n");
         site
@@ -227,7 +232,7 @@ fn each_window_records_how_it_ended() {
     }
     assert_eq!(site.drift(2).len(), 3);
     // A scan that does not look at baselines says nothing of them, and ends nothing.
-    let plain = site.ends(0, "scan --probe haproxy --format json");
+    let plain = site.ends(0, "scan --probe-dir idle --probe idle --format json");
     assert!(!plain.contains("baseline"), "{plain}");
     assert!(site.windows().iter().all(|window| window.ends_with("open")));
 
@@ -329,7 +334,7 @@ fn a_waiver_covers_one_path_and_a_plain_scan_does_not_call_it_unused() {
         &site.ends(0, "scan --baseline"),
         &["Waived", "modified @/app.conf"],
     );
-    let plain = site.json(0, "scan --probe haproxy");
+    let plain = site.json(0, "scan --probe-dir idle --probe idle");
     assert!(list(&plain["sweep"]["waivers"]["unused"]).is_empty());
     site.put("other.conf", "by hand\n");
     site.ends(2, "scan --baseline");
@@ -340,14 +345,17 @@ fn a_recording_is_compared_as_the_host_was() {
     let site = Site::saved();
     site.put("app.conf", "by hand\n");
     site.ends(2, "scan --baseline --record with");
-    site.ends(0, "scan --probe haproxy --record without");
+    site.ends(0, "scan --probe-dir idle --probe idle --record without");
     let fleets = site.json(0, "history list");
     let fleet = fleets["fleets"][0]["fleet"].as_str().unwrap();
     let history = format!("--history ../.local/share/confgap/history.db --fleet {fleet}");
     let replayed = site.json(2, &format!("scan --replay with --baseline {history}"));
     assert_eq!(drift(&replayed["hosts"][0]), ["modified @/app.conf"]);
     site.ends(0, "scan --replay with");
-    let lacking = site.ends(3, &format!("scan --replay without --baseline {history}"));
+    let lacking = site.ends(
+        3,
+        &format!("scan --probe-dir idle --replay without --baseline {history}"),
+    );
     has(&lacking, &["made without --baseline"]);
 }
 
