@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use chrono::TimeDelta;
 use indexmap::IndexSet;
 
 use super::divergence::Divergence;
-use super::loads::Loads;
+use super::loads::{Loads, SLACK};
 use super::{evidence, remedy, security, windows};
 use crate::model::{
     Confidence, Difference, Facts, Finding, Kind, Remedy, ServiceFacts, ServiceMemory, Severity,
@@ -54,6 +55,12 @@ impl<'a> Case<'a> {
             return (finding, self.prior.map(|_| memory));
         };
         let loads = Loads::weigh(own, self.probe, process.started_at);
+        if let Some(prior) = self.prior.filter(|prior| was_under_way(&loads, prior)) {
+            let mut prior = prior.clone();
+            prior.seen_at = loads.loaded - TimeDelta::milliseconds(1);
+            let prior = Some(&prior);
+            return Case { prior, ..*self }.judge();
+        }
         let recorded = self
             .prior
             .filter(|prior| prior.at_load != Snapshot::default());
@@ -85,6 +92,7 @@ impl<'a> Case<'a> {
         };
         if divergence.exists() {
             self.stale(&mut finding, &loads, &divergence);
+            memory.loaded_at = Some(loads.loaded);
         } else if at_load.complete && finding.gaps.is_empty() {
             finding.confidence = Confidence::Confirmed;
         }
@@ -187,4 +195,14 @@ impl<'a> Case<'a> {
         let prior = self.prior.filter(|prior| read_at <= prior.seen_at);
         prior.map(which).cloned().unwrap_or_default()
     }
+}
+
+/// Whether the last scan came during the last load, and so saw what ran before it. nginx, for one,
+/// starts its new workers a moment before it tells the old ones to go.
+fn was_under_way(loads: &Loads<'_>, prior: &ServiceMemory) -> bool {
+    const LONGEST: TimeDelta = TimeDelta::seconds(5);
+    (prior.seen_at - LONGEST..=prior.seen_at).contains(&loads.loaded)
+        && prior
+            .loaded_at
+            .is_some_and(|known| loads.loaded > known + SLACK * 5)
 }

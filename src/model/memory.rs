@@ -22,6 +22,9 @@ pub struct ServiceMemory {
     pub instance: String,
     /// The last scan that reached a verdict, on the host's clock.
     pub seen_at: Time,
+    /// The last load that this scan knew of, if it found the service stale.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loaded_at: Option<Time>,
     /// The files as the process read them at its start.
     pub at_start: Snapshot,
     /// The files as it read them at its last load.
