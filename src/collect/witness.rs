@@ -7,7 +7,7 @@ use super::files::Seen;
 use super::service::Service;
 use super::system::Task;
 use super::{logs, process};
-use crate::model::{Event, EventKind, ServiceFacts, Time};
+use crate::model::{Event, EventKind, ServiceFacts, Step, Time};
 use crate::probe::schema::OldestChild;
 
 /// The last time that anything the service reads may have changed.
@@ -17,13 +17,18 @@ pub fn last_touch(facts: &ServiceFacts) -> Time {
             .times
             .map(|t| t.ctime)
             .or(file.missing_since.filter(|_| !file.optional));
-        own.into_iter()
-            .chain(file.way.iter().map(|step| step.times.ctime))
+        own.into_iter().chain(swaps(&file.way))
     });
-    let folders = facts.folders.iter().flat_map(|folder| {
-        (folder.way.iter().map(|step| step.times.ctime)).chain([folder.times.mtime])
-    });
+    let folders = facts
+        .folders
+        .iter()
+        .flat_map(|folder| swaps(&folder.way).chain([folder.times.mtime]));
     files.chain(folders).max().unwrap_or_default()
+}
+
+fn swaps(way: &[Step]) -> impl Iterator<Item = Time> {
+    let swapped = way.iter().filter(|step| step.may_be_swapped());
+    swapped.map(|step| step.times.ctime)
 }
 
 pub async fn events(service: &Service<'_>) -> (Vec<Event>, Seen) {

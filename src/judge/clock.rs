@@ -32,6 +32,8 @@ pub fn align(memory: &mut ServiceMemory, facts: &Facts) {
     let by_ms = by.num_milliseconds();
     let earlier = then.step.map_or(0, |step| step.by_ms);
     then.booted_at = booted_at;
+    // Some witnesses of a load move with the clock, and others do not.
+    memory.loaded_at = None;
     then.step = Some(ClockStep {
         by_ms: by_ms.saturating_add(if (earlier > 0) == (by_ms > 0) {
             earlier

@@ -1,14 +1,11 @@
 //! What the file times alone say: each moment at which something that the service reads changed.
 
-use chrono::TimeDelta;
-
 use crate::model::{
     ChangeKind, Entry, FileFacts, FolderFacts, Role, ServiceFacts, Step, Time, Times,
 };
 use crate::probe::{file_glob, name_matches};
 
-/// Two times this close come from one operation.
-const TOGETHER: TimeDelta = TimeDelta::milliseconds(50);
+const TOGETHER: chrono::TimeDelta = Times::TOGETHER;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Suspect {
@@ -59,12 +56,8 @@ pub fn after(facts: &ServiceFacts, since: impl Fn(Role) -> Time) -> Vec<Suspect>
 /// just a `chmod`: a later change in the parent wipes out the difference.
 fn swapped(step: &Step) -> Option<(Time, bool)> {
     let at = step.times.ctime;
-    // A rename moves the parent's mtime. overlayfs moves only the folder's ctime, when it first
-    // copies the folder or one of its entries.
-    let births = [step.times.birth, step.newest_birth];
-    let copied = births.iter().flatten().any(|&birth| together(birth, at));
-    let moved = step.parent_mtime + TOGETHER >= at && !copied;
-    (step.is_link || moved).then_some((at, !step.is_link && !together(step.parent_mtime, at)))
+    step.may_be_swapped()
+        .then_some((at, !step.is_link && !together(step.parent_mtime, at)))
 }
 
 fn last_swap(way: &[Step], since: Time) -> Option<(Time, bool)> {

@@ -147,6 +147,23 @@ pub struct Step {
     pub newest_birth: Option<Time>,
 }
 
+impl Times {
+    /// Two times this close come from one operation.
+    pub const TOGETHER: chrono::TimeDelta = chrono::TimeDelta::milliseconds(50);
+}
+
+impl Step {
+    /// Whether its ctime may be when it was put in its place.
+    pub fn may_be_swapped(&self) -> bool {
+        let at = self.times.ctime;
+        // A rename moves the parent's mtime. overlayfs moves only the folder's ctime, when it first
+        // copies the folder or one of its entries.
+        let mut births = self.times.birth.into_iter().chain(self.newest_birth);
+        let copied = births.any(|birth| (birth - at).abs() <= Times::TOGETHER);
+        self.is_link || (self.parent_mtime + Times::TOGETHER >= at && !copied)
+    }
+}
+
 /// A folder from which a pattern picks files, so that losing one changes the config.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FolderFacts {
