@@ -137,7 +137,7 @@ impl Fleet {
             russh::keys::PrivateKey::from(pair)
         };
         let (host_key, user_key) = (key(1), key(2));
-        (user_key.write_openssh_file(&self.path("key"), Default::default())).unwrap();
+        (user_key.write_openssh_file(self.path("key"), Default::default())).unwrap();
         let public = host_key.public_key().to_openssh().unwrap();
         fs::write(self.path("known"), format!("* {public}\n")).unwrap();
         let (authorized, sources) = (user_key.public_key().clone(), ["sh -c".to_owned()]);
