@@ -7,7 +7,7 @@ use glob::MatchOptions;
 use similar::TextDiff;
 
 use crate::model::{
-    Baseline, Change, ChangeKind, Gap, Item, Part, PartFacts, Scope, StateFacts, Syntax, Time,
+    Baseline, Change, ChangeKind, Gap, Item, Part, PartFacts, StateFacts, Syntax, Time,
 };
 use crate::probe::file_glob;
 
@@ -63,7 +63,7 @@ impl Pair<'_> {
                 Some(item) if item.is_like(&found.item) => {}
                 Some(_) => add(path, ChangeKind::Modified, found.since, true),
                 None if found.item.about == USUAL_FOLDER && !self.counts_folder(path) => {}
-                None if covers(&before.scope, path) => {
+                None if covers(before, path) => {
                     add(path, ChangeKind::Added, found.since, true);
                 }
                 // A service that has started since can name files that nobody had read.
@@ -150,7 +150,8 @@ impl Pair<'_> {
 }
 
 /// Whether the item would be in the baseline if it had existed when that was saved.
-fn covers(scope: &Scope, path: &str) -> bool {
+fn covers(part: &Part, path: &str) -> bool {
+    let scope = &part.scope;
     let options = MatchOptions {
         require_literal_separator: true,
         require_literal_leading_dot: true,
@@ -164,7 +165,11 @@ fn covers(scope: &Scope, path: &str) -> bool {
         let mut above = whole.ancestors().skip(1);
         above.any(|above| matches(pattern, above)) && !known.any(|old| whole.starts_with(old))
     };
+    // The folder of an include may have been looked for as a file, and not found.
+    let was_absent =
+        |above: &str| scope.files.contains_key(above) && !part.items.contains_key(above);
     !path.starts_with('/')
+        || whole.ancestors().filter_map(Path::to_str).any(was_absent)
         || (scope.patterns.keys().chain(scope.forks.keys())).any(is_new_fork)
         || scope.files.contains_key(path)
         || scope.patterns.keys().any(|pattern| matches(pattern, whole))

@@ -235,6 +235,8 @@ fn changes_that_leave_every_known_file_as_it_was_are_drift() {
     lab.play(
         "web",
         "write /etc/nginx/conf.d/apps.conf 'include /etc/nginx/apps/*/site.conf;'
+        write /etc/nginx/conf.d/later.conf 'include /etc/later/*.conf; include /etc/nginx/later/*.conf;'
+        write /srv/stage/a/x.conf '# a'; write /srv/stage/b/x.conf '# b'
         write /etc/nginx/apps/one/site.conf '# one'; write /srv/stage/two/site.conf '# two'
         write /opt/drop/a.conf '[Service]'; ln -s /opt/drop /etc/systemd/system/idle.service.d
         write /opt/job.timer '[Timer]'; ln -s /opt/job.timer /etc/systemd/system/
@@ -245,6 +247,7 @@ fn changes_that_leave_every_known_file_as_it_was_are_drift() {
     lab.play(
         "web",
         "mv /srv/stage/two /etc/nginx/apps/; touch /etc/nginx/apps/two/notes
+        mv /srv/stage/a /etc/later; mv /srv/stage/b /etc/nginx/later; touch /etc/{,nginx/}later/notes
         append /opt/drop/a.conf 'User=amy'; systemctl set-property cron TasksMax=99
         chmod 666 /etc/shadow /etc/ssh/keys/amy; chown amy /etc/group; chmod 777 /etc/cron.d
         chage -d 0 amy; chage -I 3 bob; append /opt/job.timer OnCalendar=daily",
@@ -255,7 +258,9 @@ fn changes_that_leave_every_known_file_as_it_was_are_drift() {
     let expected = [
         "modified /etc/cron.d",
         "modified /etc/group",
+        "added /etc/later/x.conf",
         "added /etc/nginx/apps/two/site.conf",
+        "added /etc/nginx/later/x.conf",
         "modified /etc/shadow",
         "added /etc/systemd/system.control/cron.service.d/50-TasksMax.conf",
         "modified /etc/systemd/system/idle.service.d/a.conf",
