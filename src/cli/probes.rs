@@ -41,7 +41,13 @@ impl Folders {
 #[derive(Subcommand)]
 enum Action {
     /// List the built-in probes and your own
-    List(Folders),
+    List {
+        /// Also those that run only for a baseline
+        #[arg(long)]
+        baseline: bool,
+        #[command(flatten)]
+        folders: Folders,
+    },
     /// Print a probe's file
     Show {
         name: String,
@@ -62,7 +68,10 @@ enum Action {
 impl Probes {
     pub fn run(self) -> Result<Exit> {
         match self.action {
-            Action::List(folders) => print(&list(&Catalog::load(&folders.all()?)?))?,
+            Action::List { baseline, folders } => {
+                let all = Catalog::load(&folders.all()?)?;
+                print(&list(&if baseline { all } else { all.of_services() }))?;
+            }
             Action::Show { name, folders } => {
                 let catalog = Catalog::select(&folders.all()?, &[name])?;
                 let lines = catalog.files().iter().flat_map(|file| file.text.lines());

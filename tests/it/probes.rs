@@ -147,3 +147,15 @@ fn a_service_probe_with_the_name_of_a_state_probe_is_refused_for_baselines_only(
     }
     assert_ne!(run("scan").0, 1);
 }
+
+#[test]
+fn the_list_holds_only_what_a_plain_scan_takes_unless_more_is_asked_for() {
+    let home = tempfile::tempdir().unwrap();
+    let listed = |flags: &[&str]| {
+        let mut command = crate::settings::confgap(home.path());
+        let printed = crate::settings::run(command.args(["probes", "list"]).args(flags)).1;
+        ["\nnginx ", "\nusers "].map(|name| printed.contains(name))
+    };
+    assert_eq!(listed(&[]), [true, false]);
+    assert_eq!(listed(&["--baseline"]), [true, true]);
+}
