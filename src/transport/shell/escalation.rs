@@ -52,7 +52,9 @@ impl Escalation {
                 }
                 flags.retain_mut(without_own_sudo_flags);
                 let batch = if self.password.is_some() { "" } else { "-n " };
-                format!("-S {batch}-p {SUDO_PROMPT} -u {user} {command}")
+                // In two pieces, so that the login shell's trace of the command is no prompt.
+                let prompt = SUDO_PROMPT.replacen('-', "-\"\"", 1);
+                format!("-S {batch}-p {prompt} -u {user} {command}")
             }
             Method::Doas => {
                 flags.retain(|flag| flag != "-n");
@@ -74,7 +76,7 @@ impl Escalation {
     pub fn is_prompt(&self, output: &str) -> bool {
         let line = output.rsplit('\n').next().unwrap_or_default().trim_end();
         match self.method {
-            Method::Sudo => line.ends_with(SUDO_PROMPT),
+            Method::Sudo => has_sudo_prompt(output),
             _ => line.ends_with(':') && line.to_lowercase().contains("password"),
         }
     }
@@ -157,6 +159,13 @@ pub fn quote(word: &str) -> String {
     quoted + "'"
 }
 
+/// What the login wrote to standard error travels apart, and may arrive after the prompt. A trace of
+/// sudo's own arguments has more of them after it.
+fn has_sudo_prompt(output: &str) -> bool {
+    let mut after = output.split(SUDO_PROMPT).skip(1);
+    after.any(|rest| !rest.starts_with(" -"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -170,7 +179,7 @@ mod tests {
             flags: Some(["-HSn", "-n", "-gnet"].map(String::from).into()),
             password: None,
         };
-        let tail = "-p confgap-password: -u 'a b' sh";
+        let tail = "-p confgap-\"\"password: -u 'a b' sh";
         assert_eq!(sudo.wrap("sh"), format!("sudo -H -gnet -S -n {tail}"));
         sudo.password = Some("x".into());
         assert_eq!(sudo.wrap("sh"), format!("sudo -H -gnet -S {tail}"));
@@ -181,5 +190,12 @@ mod tests {
         for word in ["", "a b", r"DOMAIN\user", "it's $(x) `y` \"z\"!"] {
             assert_eq!(shlex::split(&quote(word)).unwrap(), [word]);
         }
+    }
+
+    #[test]
+    fn the_prompt_is_found_before_late_noise_and_never_in_a_trace() {
+        assert!(has_sudo_prompt("confgap-password:"));
+        assert!(has_sudo_prompt("confgap-password:oops\n+ exec /bin/sh\n"));
+        assert!(!has_sudo_prompt("+ sudo -S -p confgap-password: -u root\n"));
     }
 }
