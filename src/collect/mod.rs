@@ -7,7 +7,9 @@ mod containers;
 mod find;
 mod libraries;
 mod loads;
+mod phase;
 mod read_only;
+mod recheck;
 mod service;
 mod state;
 mod unit;
@@ -15,14 +17,15 @@ mod validate;
 
 use std::collections::BTreeSet;
 
-use futures::future::{OptionFuture, join_all};
+use futures::future::{OptionFuture, join, join_all};
+use futures::join;
 
 use crate::container::{self, definition};
-use crate::discover;
+use crate::discover::{self, Surveys};
 use crate::host::container::Container;
 use crate::host::context::{Host, Options};
-use crate::host::files;
-use crate::model::{DigestKey, Facts, Failure, Gap, Time};
+use crate::model::{DigestKey, Facts, Failure, Gap, ServiceFacts, Time};
+use crate::probe::Probe;
 use crate::probe::host_probes::HostProbes;
 use crate::redact::Redactor;
 use crate::remote::fs::Fs;
@@ -30,7 +33,9 @@ use crate::remote::rounds::{self, Remote};
 use crate::remote::{system, view};
 use crate::transport::Session;
 use find::instances::Instance;
+use phase::Phase;
 use service::{Collected, Shared};
+use unit::triggers::Active;
 
 /// The parsers that the fuzzer and the tests call.
 pub mod parsers {
@@ -58,7 +63,7 @@ pub async fn collect(
             let fs = Fs::new(&remote, view::View::default());
             let host = Host {
                 remote: &remote,
-                system: system::discover(&remote).await?,
+                system: Phase::System.run(system::discover(&remote)).await?,
                 fs,
                 // A retry may follow a reload, which makes our own SSH handshake out of date.
                 offer: offer.as_ref().filter(|_| attempt == 1),
@@ -84,93 +89,119 @@ pub async fn collect(
 
 /// Gives the facts, and whether the host stayed unchanged while they were read.
 async fn read<'a>(host: &'a Host<'a>) -> (Facts, bool) {
+    let began = Time::now();
     let probes = &Vec::from_iter(host.probes.own.probes())[..];
-    let system = &host.system;
-    let mut facts = Facts {
+    let mut facts = describe(host, probes);
+    let found = Phase::Find.run(find(host, probes, &mut facts)).await;
+    let shared = Shared {
+        host,
+        surveys: found.surveys,
+        definitions: definition::Files::new(host),
+    };
+    let (collected, (idle, stopped)) = join!(
+        services(&shared, found.instances, &found.containers),
+        Phase::IdleUnits.run(join(
+            unit::triggers::collect(host, found.triggers.as_ref()),
+            unit::stopped::list(host, probes),
+        )),
+    );
+    facts.stopped_units = stopped;
+    let rechecks =
+        (collected.iter()).map(|it| recheck::is_stable(host, &it.facts, &it.files_to_recheck));
+    let stable = Phase::Recheck.run(join_all(rechecks)).await;
+    for (service, stable) in collected.into_iter().zip(&stable) {
+        add_service(&mut facts, service.facts, *stable);
+    }
+    unit::triggers::merge(&mut facts.services, idle);
+    if let Some(watch) = &host.options.watch {
+        let state = state::collect(host, watch, &facts.services);
+        facts.state = Some(Phase::State.run(state).await);
+    }
+    if host.system.read_only {
+        read_only::replace_hints(&mut facts);
+    }
+    facts.until = host.system.now + (Time::now() - began);
+    (facts, !stable.contains(&false))
+}
+
+/// The facts that the first round gives.
+fn describe(host: &Host<'_>, probes: &[&Probe]) -> Facts {
+    let (system, disabled) = (&host.system, host.probes.disabled.probes());
+    Facts {
         key_id: host.key.id(),
         now: system.now,
         clock_offset_ms: system.clock_offset.num_milliseconds(),
         system: system.identity.clone(),
         boot: system.boot.clone(),
         probes: probes.iter().map(|probe| probe.name.clone()).collect(),
-        disabled: (host
-            .probes
-            .disabled
-            .probes()
-            .map(|probe| probe.name.clone()))
-        .collect(),
+        disabled: disabled.map(|probe| probe.name.clone()).collect(),
         exclude: [&host.options.exclude[..], &host.probes.exclude].concat(),
         ..Facts::default()
-    };
-    let began = Time::now();
+    }
+}
+
+/// What runs on a host.
+struct Found<'a> {
+    instances: Vec<Instance<'a>>,
+    containers: Vec<Container>,
+    surveys: Surveys,
+    triggers: Option<Active<'a>>,
+}
+
+/// Also adds the replaced libraries to `facts`, and what kept it from seeing everything.
+async fn find<'a>(host: &'a Host<'a>, probes: &[&'a Probe], facts: &mut Facts) -> Found<'a> {
     let takes_containers = probes.iter().any(|probe| probe.takes_every_container());
-    let (_, listing, surveys, mut instances, triggers, code) = futures::join!(
+    let (_, listing, surveys, instances, triggers, code) = join!(
         config::mounts::table(host),
         OptionFuture::from(takes_containers.then(|| container::list(host))),
         discover::survey(host),
-        find::instances::find(host, probes, &mut facts),
+        find::instances::find(host, probes, facts),
         unit::triggers::list(host, probes),
         join_all(probes.iter().map(|probe| libraries::collect(host, probe))),
     );
     facts.code = code.into_iter().flatten().collect();
     let notes = facts.code.iter_mut().flat_map(|code| code.notes.drain(..));
     facts.notes.extend(notes);
-    let containers = containers::running(host, listing, &instances, &mut facts).await;
+    let containers = containers::running(host, listing, &instances, facts).await;
     (facts.notes).extend(unhandled_services(host, &instances, &containers));
-    let shared = Shared {
-        host,
+    Found {
+        instances,
+        containers,
         surveys,
-        definitions: definition::Files::new(host),
-    };
+        triggers,
+    }
+}
+
+/// Takes all instances through their phases side by side: those on the host, then each container's.
+async fn services<'a>(
+    shared: &Shared<'a>,
+    mut instances: Vec<Instance<'a>>,
+    containers: &'a [Container],
+) -> Vec<Collected<'a>> {
     let in_containers = Vec::from_iter(containers.iter().map(|container| {
-        let own = containers::take_instances(host, container, &mut instances);
-        containers::collect(&shared, container, own)
+        let own = containers::take_instances(shared.host, container, &mut instances);
+        Phase::Container.run(containers::collect(shared, container, own))
     }));
-    let on_host = instances.into_iter();
-    let (mut collected, in_containers, idle, stopped) = futures::join!(
-        join_all(on_host.map(|instance| service::collect(&shared, instance, None, &[]))),
-        join_all(in_containers),
-        unit::triggers::collect(host, triggers.as_ref()),
-        unit::stopped::list(host, probes),
-    );
-    facts.stopped_units = stopped;
-    containers::name_in_units(host, &containers, &mut collected);
+    let on_host = (instances.into_iter()).map(|it| service::collect(shared, it, None, &[]));
+    let (mut collected, in_containers) = join!(join_all(on_host), join_all(in_containers));
+    containers::name_in_units(shared.host, containers, &mut collected);
     collected.extend(in_containers.into_iter().flatten());
-    let stable = join_all(collected.iter().map(|service| is_stable(host, service))).await;
-    for (
-        Collected {
-            facts: mut service, ..
-        },
-        stable,
-    ) in collected.into_iter().zip(&stable)
+    collected
+}
+
+fn add_service(facts: &mut Facts, mut service: ServiceFacts, is_stable: bool) {
+    if !is_stable {
+        let reason = "it kept changing while it was being read";
+        (service.gaps).push(Gap::new(reason, "scan again when the rollout has ended"));
+    }
+    let same_name =
+        |it: &ServiceFacts| it.probe == service.probe && it.instance == service.instance;
+    if let Some(process) = &service.process
+        && facts.services.iter().any(same_name)
     {
-        if !stable {
-            let reason = "it kept changing while it was being read";
-            service
-                .gaps
-                .push(Gap::new(reason, "scan again when the rollout has ended"));
-        }
-        let same_name = |s: &crate::model::ServiceFacts| {
-            s.probe == service.probe && s.instance == service.instance
-        };
-        if let Some(process) = service
-            .process
-            .as_ref()
-            .filter(|_| facts.services.iter().any(same_name))
-        {
-            service.instance += &format!(" (pid {})", process.pid);
-        }
-        facts.services.push(service);
+        service.instance += &format!(" (pid {})", process.pid);
     }
-    unit::triggers::merge(&mut facts.services, idle);
-    if let Some(watch) = &host.options.watch {
-        facts.state = Some(state::collect(host, watch, &facts.services).await);
-    }
-    if system.read_only {
-        read_only::replace_hints(&mut facts);
-    }
-    facts.until = system.now + (Time::now() - began);
-    (facts, !stable.contains(&false))
+    facts.services.push(service);
 }
 
 /// A note for each service that a playbook's handler names and that was not found running.
@@ -193,26 +224,4 @@ fn unhandled_services(
         )
     };
     unhandled.iter().map(|file| note(&file.service)).collect()
-}
-
-async fn is_stable(host: &Host<'_>, service: &Collected<'_>) -> bool {
-    let unchanged = async |(fs, seen): &(Fs<'_>, files::Seen)| {
-        let paths: Vec<String> = seen.iter().map(|(path, _)| path.clone()).collect();
-        let again = fs.lstat(&paths).await;
-        let mut pairs = again.iter().zip(seen);
-        pairs.all(|(stat, (_, ctime))| stat.as_ref().is_some_and(|s| s.times.ctime == *ctime))
-    };
-    let process = service.facts.process.iter();
-    let process: Vec<String> = process
-        .map(|process| format!("/proc/{}", process.pid))
-        .collect();
-    let (files, alive) = futures::join!(
-        join_all(service.files_to_recheck.iter().map(unchanged)),
-        host.fs.lstat(&process),
-    );
-    // The processes were listed first, so a later write may have been loaded without our seeing it.
-    let recent = host.system.now..host.system.now + chrono::TimeDelta::minutes(1);
-    !files.contains(&false)
-        && !alive.contains(&None)
-        && !recent.contains(&service.facts.last_change())
 }

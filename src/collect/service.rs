@@ -7,6 +7,8 @@ use super::config::{load, missing, vars};
 use super::find::instances::Instance;
 use super::find::prefetch;
 use super::loads::{events, failure};
+use super::phase::Phase;
+use super::recheck::FilesToRecheck;
 use super::unit;
 use super::validate::{dump, effective};
 use crate::container::{self, definition};
@@ -17,7 +19,7 @@ use crate::host::context::Host;
 use crate::host::process::Process;
 use crate::host::service::Service;
 use crate::host::units::Unit;
-use crate::host::{command, files, openrc, workers};
+use crate::host::{command, openrc, workers};
 use crate::live;
 use crate::model::{Gap, ProcessFacts, ServiceFacts};
 use crate::probe::Probe;
@@ -27,7 +29,7 @@ use crate::remote::fs::Fs;
 /// A service's facts, with the file times that must be unchanged when the scan ends.
 pub struct Collected<'a> {
     pub facts: ServiceFacts,
-    pub files_to_recheck: Vec<(Fs<'a>, files::Seen)>,
+    pub files_to_recheck: FilesToRecheck<'a>,
 }
 
 /// What is read once for all of a host's services.
@@ -44,7 +46,48 @@ pub async fn collect<'a>(
     container: Option<&'a Container>,
     by_probes: &[&ServiceFacts],
 ) -> Collected<'a> {
-    let host = shared.host;
+    let located = locate(shared.host, instance, container);
+    let service = match Phase::Locate.run(located).await {
+        Ok(service) => service,
+        Err(facts) => {
+            return Collected {
+                facts: *facts,
+                files_to_recheck: Vec::new(),
+            };
+        }
+    };
+    let mut it = Progress {
+        service,
+        mounts: Mounts::default(),
+        files_to_recheck: Vec::new(),
+    };
+    let mut watched = Phase::Files.run(it.files(shared, by_probes)).await;
+    let other_mounts = std::mem::take(&mut watched.other_mounts);
+    Phase::Loads.run(it.loads(watched, by_probes)).await;
+    if let Some(container) = container {
+        let check = container::check(
+            &mut it.service,
+            container,
+            &shared.definitions,
+            &other_mounts,
+        );
+        Phase::Container.run(check).await;
+    }
+    Phase::Validate.run(it.validate()).await;
+    Phase::Live.run(it.live()).await;
+    Collected {
+        facts: it.service.facts,
+        files_to_recheck: it.files_to_recheck,
+    }
+}
+
+/// Gives the service with its variables, which say where its files are. `Err` holds the whole facts
+/// of a service that has no process.
+async fn locate<'a>(
+    host: &'a Host<'a>,
+    instance: Instance<'a>,
+    container: Option<&'a Container>,
+) -> Result<Service<'a>, Box<ServiceFacts>> {
     let Instance {
         probe,
         process,
@@ -74,11 +117,7 @@ pub async fn collect<'a>(
         if let Some(unit) = &facts.unit {
             (facts.notes).extend(failure::logged_error(host, probe, unit).await);
         }
-        let files_to_recheck = Vec::new();
-        return Collected {
-            facts,
-            files_to_recheck,
-        };
+        return Err(Box::new(facts));
     };
     if let Some(container) = container {
         process.started = container::process::started(container, process.started);
@@ -106,90 +145,105 @@ pub async fn collect<'a>(
     let usual: Vec<String> = prefetch::paths(probe).filter(|_| own_view).collect();
     // The prefetch is first, so that it fills the cache before the variables ask for their next path.
     service.vars = join!(service.fs.prefetch(&usual), vars::resolve(&service)).1;
+    Ok(service)
+}
 
-    let ((config, own), of_unit, mut watched) =
-        join!(load::load(&service), unit::files::load(&service), async {
-            match container {
-                Some(container) => Watched::in_container(&service, container, by_probes).await,
-                None => Watched::find(&service, shared.surveys.get(&service.facts.instance)).await,
+/// A running service on its way through the phases. Each method is one phase.
+struct Progress<'a> {
+    service: Service<'a>,
+    mounts: Mounts,
+    files_to_recheck: FilesToRecheck<'a>,
+}
+
+impl<'a> Progress<'a> {
+    /// Gives the files that a playbook or discovery chose, which the next phase adds.
+    async fn files(&mut self, shared: &Shared<'a>, by_probes: &[&ServiceFacts]) -> Watched {
+        let service = &mut self.service;
+        let watched = async {
+            match service.container {
+                Some(container) => Watched::in_container(service, container, by_probes).await,
+                None => Watched::find(service, shared.surveys.get(&service.facts.instance)).await,
             }
-        },);
-    service.config = config;
-    if service.unit.is_none() && !probe.is_kernel() {
-        let name = name_outside_systemd(&service);
-        match &mut service.facts.container {
-            Some(container) => container.instance_by_id = Some(name),
-            None => service.facts.instance = name,
+        };
+        let ((config, own), of_unit, watched) =
+            join!(load::load(service), unit::files::load(service), watched);
+        service.config = config;
+        let probe = service.probe;
+        if service.unit.is_none() && !probe.is_kernel() {
+            let name = name_outside_systemd(service);
+            match &mut service.facts.container {
+                Some(container) => container.instance_by_id = Some(name),
+                None => service.facts.instance = name,
+            }
+        }
+        self.files_to_recheck.extend([
+            (service.fs.clone(), service.keep(own)),
+            (service.host.fs.clone(), service.keep(of_unit)),
+        ]);
+        if service.facts.files.is_empty()
+            && !probe.is_general()
+            && !probe.is_kernel()
+            && service.facts.gaps.is_empty()
+        {
+            let hint = "check the probe's `files`";
+            (service.facts.gaps).push(Gap::new("none of its config files was found", hint));
+        }
+        let warnings = missing::warnings(service);
+        service.facts.warnings.extend(warnings);
+        mounts::check_chroot(service).await;
+        watched
+    }
+
+    async fn loads(&mut self, mut watched: Watched, by_probes: &[&ServiceFacts]) {
+        let service = &mut self.service;
+        let own_fs = service.fs.clone();
+        self.mounts.add(service, &own_fs).await;
+        let mut watched_files = watched.add_files(service);
+        if let Some(container) = service.container {
+            service.process.started =
+                container::process::started_after_entrypoint(service, container).await;
+        }
+        let pid = service.process.pid;
+        service.facts.process = Some(ProcessFacts {
+            pid,
+            started_at: service.process.started,
+        });
+        let watched_fs = watched.fs(service).clone();
+        self.mounts.add(service, &watched_fs).await;
+        let ((events, event_files), activity) =
+            join!(events::events(service), watched.activity(service));
+        // A signal to a program that a probe knows loads that program's files, and no others.
+        let mut known = by_probes.iter().filter_map(|it| it.process.as_ref());
+        if !known.any(|it| it.pid == pid) {
+            service.facts.events = events;
+        }
+        watched.add_evidence(service, &activity, &mut watched_files);
+        let picked_up = service.probe.apply.picked_up.as_ref();
+        service.facts.oldest_helper =
+            picked_up.and_then(|rule| workers::oldest_child(service, &rule.by));
+        (self.files_to_recheck).extend([(watched_fs, watched_files), (own_fs, event_files)]);
+    }
+
+    async fn validate(&mut self) {
+        let service = &mut self.service;
+        let missed = dump::run(service).await;
+        let newest = service.facts.last_change();
+        (self.files_to_recheck).push((service.fs.clone(), service.keep(missed)));
+        // Logs are read only after a change, and the dump may have named a newer file.
+        if service.facts.last_change() > newest {
+            service.facts.events = events::events(service).await.0;
         }
     }
-    let mut files_to_recheck = vec![
-        (service.fs.clone(), service.keep(own)),
-        (host.fs.clone(), service.keep(of_unit)),
-    ];
-    if service.facts.files.is_empty()
-        && !probe.is_general()
-        && !probe.is_kernel()
-        && service.facts.gaps.is_empty()
-    {
-        let hint = "check the probe's `files`";
-        (service.facts.gaps).push(Gap::new("none of its config files was found", hint));
-    }
 
-    let warnings = missing::warnings(&service);
-    service.facts.warnings.extend(warnings);
-
-    mounts::check_chroot(&mut service).await;
-    let mut mounts = Mounts::default();
-    let own_fs = service.fs.clone();
-    mounts.add(&mut service, &own_fs).await;
-    let mut watched_files = watched.add_files(&mut service);
-    if let Some(container) = container {
-        service.process.started =
-            container::process::started_after_entrypoint(&service, container).await;
-    }
-    service.facts.process = Some(ProcessFacts {
-        pid: service.process.pid,
-        started_at: service.process.started,
-    });
-    let watched_fs = watched.fs(&service).clone();
-    mounts.add(&mut service, &watched_fs).await;
-    let ((events, event_files), activity) =
-        join!(events::events(&service), watched.activity(&service));
-    service.facts.events = events;
-    // A signal to a program that a probe knows loads that program's files, and no others.
-    if by_probes.iter().any(|it| {
-        it.process
-            .as_ref()
-            .is_some_and(|it| it.pid == service.process.pid)
-    }) {
-        service.facts.events.clear();
-    }
-    let other_mounts = std::mem::take(&mut watched.other_mounts);
-    watched.add_evidence(&mut service, &activity, &mut watched_files);
-    files_to_recheck.push((watched_fs, watched_files));
-    let picked_up = probe.apply.picked_up.as_ref();
-    service.facts.oldest_helper =
-        picked_up.and_then(|rule| workers::oldest_child(&service, &rule.by));
-    files_to_recheck.push((service.fs.clone(), event_files));
-    if let Some(container) = container {
-        container::check(&mut service, container, &shared.definitions, &other_mounts).await;
-    }
-    let missed = dump::run(&mut service).await;
-    let newest = service.facts.last_change();
-    files_to_recheck.push((service.fs.clone(), service.keep(missed)));
-    // Logs are read only after a change, and the dump may have named a newer file.
-    if service.facts.last_change() > newest {
-        service.facts.events = events::events(&service).await.0;
-    }
-    let earlier_gaps = service.facts.gaps.len();
-    live::check(&mut service).await;
-    mounts.add(&mut service, &own_fs).await;
-    effective::add(&mut service).await;
-    super::read_only::mark_refused_checks(&mut service, earlier_gaps);
-    service.facts.log_setup = super::activity::setup::of(&service);
-    Collected {
-        facts: service.facts,
-        files_to_recheck,
+    async fn live(&mut self) {
+        let service = &mut self.service;
+        let earlier_gaps = service.facts.gaps.len();
+        live::check(service).await;
+        let own_fs = service.fs.clone();
+        self.mounts.add(service, &own_fs).await;
+        effective::add(service).await;
+        super::read_only::mark_refused_checks(service, earlier_gaps);
+        service.facts.log_setup = super::activity::setup::of(service);
     }
 }
 

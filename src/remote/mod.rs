@@ -4,6 +4,7 @@
 pub mod batch;
 pub mod bytes;
 pub mod fs;
+pub mod phase;
 pub mod rounds;
 pub mod stat;
 pub mod system;

@@ -15,6 +15,7 @@ use tokio::sync::OnceCell;
 
 use super::batch::{Answers, Batch};
 use super::bytes::to_text;
+use super::phase;
 use super::view::View;
 use crate::model::{Failure, Stage, Time};
 use crate::transport::{Session, Stream};
@@ -47,8 +48,11 @@ pub enum Question {
     Tcp(SocketAddr, oneshot::Sender<Result<Box<dyn Stream>, String>>),
 }
 
+/// A question, after the name of the phase that asks it.
+pub type Asked = (&'static str, Question);
+
 pub struct Remote {
-    questions: mpsc::UnboundedSender<Question>,
+    questions: mpsc::UnboundedSender<Asked>,
     shared_outputs: Mutex<HashMap<String, Arc<OnceCell<Output>>>>,
     /// When the host booted and when the scan began, on the host's clock.
     pub clock: OnceLock<(Time, Time)>,
@@ -57,7 +61,7 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub fn new() -> (Self, mpsc::UnboundedReceiver<Question>) {
+    pub fn new() -> (Self, mpsc::UnboundedReceiver<Asked>) {
         let (sender, questions) = mpsc::unbounded();
         let remote = Self {
             questions: sender,
@@ -105,7 +109,8 @@ impl Remote {
     /// If the session fails, this never returns, so that no fact is built on a partial answer.
     async fn ask<T>(&self, question: impl FnOnce(oneshot::Sender<T>) -> Question) -> T {
         let (reply, answer) = oneshot::channel();
-        if self.questions.unbounded_send(question(reply)).is_ok()
+        let asked = (phase::current(), question(reply));
+        if self.questions.unbounded_send(asked).is_ok()
             && let Ok(answer) = answer.await
         {
             return answer;
@@ -119,14 +124,16 @@ type Merged = (IndexSet<String>, Vec<oneshot::Sender<Arc<Answers>>>);
 /// Answers questions until the session fails.
 pub async fn serve(
     session: &mut dyn Session,
-    mut questions: mpsc::UnboundedReceiver<Question>,
+    mut questions: mpsc::UnboundedReceiver<Asked>,
 ) -> Failure {
     let mut prelude = format!("cg_library={}\neval \"$cg_library\"\n", library());
     for _ in 0..MAX_ROUNDS {
         let mut next = questions.next().await;
         let mut scripts: IndexMap<String, Vec<oneshot::Sender<Output>>> = IndexMap::new();
         let mut batches: IndexMap<(View, Batch), Merged> = IndexMap::new();
-        while let Some(question) = next {
+        let mut phases = IndexSet::new();
+        while let Some((phase, question)) = next {
+            phases.insert(phase);
             match question {
                 Question::Script(script, reply) => scripts.entry(script).or_default().push(reply),
                 Question::Batch(view, batch, words, reply) => {
@@ -146,7 +153,9 @@ pub async fn serve(
             .map(|((view, batch), (words, _))| batch.call(view, words))
             .collect();
         let parts = calls.iter().map(|call| &call.script).chain(scripts.keys());
-        let outputs = match round(session, std::mem::take(&mut prelude), parts.collect()).await {
+        let parts: Vec<&String> = parts.collect();
+        tracing::debug!("a round of {} requests for {phases:?}", parts.len());
+        let outputs = match round(session, std::mem::take(&mut prelude), parts).await {
             Ok(outputs) => outputs,
             Err(failure) => return failure,
         };
@@ -201,12 +210,8 @@ async fn round(
     for part in &parts {
         script += &format!("{part}\necho \"{marker}$?\"\n");
     }
-    tracing::debug!(
-        "a round of {} requests, {} bytes",
-        parts.len(),
-        script.len()
-    );
     let text = to_text(&session.run(&script).await?);
+    tracing::debug!("sent {} bytes, and got {}", script.len(), text.len());
     let mut rest = text.as_str();
     let mut next = || {
         let (text, after) = rest.split_once(&marker)?;

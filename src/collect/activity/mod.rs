@@ -13,6 +13,7 @@ pub mod sources;
 use futures::FutureExt;
 use futures::future::join_all;
 
+use super::phase::Phase;
 use crate::model::{Failure, LogFacts, LogRequest, Time};
 use crate::probe::Catalog;
 use crate::remote::rounds::{self, Remote};
@@ -46,7 +47,7 @@ pub async fn read_logs(
     };
     tokio::select! {
         biased;
-        facts = work => Ok(facts),
+        facts = Phase::Activity.run(work) => Ok(facts),
         failure = rounds::serve(session, questions) => Err(failure),
     }
 }

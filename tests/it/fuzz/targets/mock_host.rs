@@ -88,7 +88,7 @@ impl MockHost {
                 probes: &HostProbes::default(),
             };
             let serve = async {
-                while let Some(question) = questions.next().await {
+                while let Some((_, question)) = questions.next().await {
                     self.answer(question);
                 }
             };

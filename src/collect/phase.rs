@@ -1,0 +1,59 @@
+//! The phases of reading a host. ARCHITECTURE.md has the table of their rounds.
+//!
+//! A phase can ask only when it has the answers of the phases before it. Phases of different
+//! services share a round, and a phase whose answers are all cached takes none.
+
+use crate::remote::phase;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Phase {
+    /// The clock, the boot and the list of processes.
+    System,
+    /// The units, containers, sockets and replaced libraries, the details of each process that a
+    /// probe names, and the times of the files that the later phases will probably need.
+    Find,
+    /// A service's socket unit, the safety of its program, and the commands that name its files.
+    Locate,
+    /// The config, one level of includes in each round, with the unit files and discovered files.
+    Files,
+    /// The evidence of the last load: workers, pid files, mounts and logs.
+    Loads,
+    /// The mounts, image and definition of a service's container.
+    Container,
+    /// The service's own validator or dump.
+    Validate,
+    /// The running values, and the values that are expected.
+    Live,
+    /// The timers, sockets and enabled services that have no process.
+    IdleUnits,
+    /// The times of every file again, to show that nothing changed meanwhile.
+    Recheck,
+    /// What a baseline holds.
+    State,
+    /// The logs of the time in which a window was open.
+    Activity,
+}
+
+impl Phase {
+    /// Runs `work`. The debug log names this phase in each round in which `work` asks something.
+    pub fn run<T>(self, work: impl Future<Output = T>) -> impl Future<Output = T> {
+        phase::named(self.name(), work)
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::System => "system",
+            Self::Find => "find",
+            Self::Locate => "locate",
+            Self::Files => "files",
+            Self::Loads => "loads",
+            Self::Container => "container",
+            Self::Validate => "validate",
+            Self::Live => "live",
+            Self::IdleUnits => "idle-units",
+            Self::Recheck => "recheck",
+            Self::State => "state",
+            Self::Activity => "activity",
+        }
+    }
+}
