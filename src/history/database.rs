@@ -3,18 +3,16 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tokio::sync::Mutex;
-
 use super::access::{Access, Purpose};
-use super::error::DbResult;
 use super::postgres::{self, Server};
 use super::sql::{Connection, Work};
+use super::sqlite_thread::SqliteThread;
 use super::{schema, seal, sqlite};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 #[derive(Clone)]
 enum Backend {
-    File(Arc<Mutex<rusqlite::Connection>>),
+    File(Arc<SqliteThread>),
     Server(Arc<Server>),
 }
 
@@ -29,12 +27,17 @@ impl Database {
     /// `place` is a file or a URL. With [`Purpose::Use`] nothing is created, and a history that
     /// does not exist reads as an empty one.
     pub fn open(place: &Path, purpose: Purpose) -> Result<Self> {
-        let file = |connection| Backend::File(Arc::new(Mutex::new(connection)));
+        let file = |connection, path: &Path| {
+            SqliteThread::start(connection, path.into()).map(|it| Backend::File(it.into()))
+        };
         let (path, backend) = if postgres::is_url(place) {
             let shown = postgres::shown(place);
             let backend = match Server::open(place, purpose)? {
                 Some(server) => Backend::Server(server),
-                None => file(schema::empty_database().map_err(|error| error.explain(&shown))?),
+                None => {
+                    let empty = schema::empty_database().map_err(|error| error.explain(&shown))?;
+                    file(empty, &shown)?
+                }
             };
             (shown, backend)
         } else {
@@ -43,7 +46,8 @@ impl Database {
                 Purpose::Use => sqlite::existing(&path)?,
                 _ => sqlite::create(&path)?,
             };
-            (path, file(connection))
+            let backend = file(connection, &path)?;
+            (path, backend)
         };
         let path = path.into();
         Ok(Self { path, backend })
@@ -92,6 +96,9 @@ impl Database {
         hosts: &[&str],
         work: impl Work<T>,
     ) -> Result<T> {
+        if let Backend::File(file) = &self.backend {
+            return file.write_in_group(work).await;
+        }
         let hosts = hosts.iter().map(|&host| (fleet.into(), host.into()));
         self.transact(Access::WriteHosts(hosts.collect()), work)
             .await
@@ -100,7 +107,7 @@ impl Database {
     /// Shrinks an SQLite file. A server manages its free space itself.
     pub async fn compact(&self) -> Result<()> {
         match &self.backend {
-            Backend::File(file) => self.on_file(file, |file| sqlite::compact(file)).await,
+            Backend::File(file) => file.run(|file| sqlite::compact(file)).await,
             Backend::Server(_) => Ok(()),
         }
     }
@@ -117,20 +124,8 @@ impl Database {
         match &self.backend {
             Backend::Server(server) => server.transact(access, work).await,
             Backend::File(file) => {
-                (self.on_file(file, move |file| sqlite::transact(file, &access, work))).await
+                (file.run(move |file| sqlite::transact(file, &access, work))).await
             }
-        }
-    }
-
-    async fn on_file<T: Send + 'static>(
-        &self,
-        file: &Arc<Mutex<rusqlite::Connection>>,
-        work: impl FnOnce(&mut rusqlite::Connection) -> DbResult<T> + Send + 'static,
-    ) -> Result<T> {
-        let mut connection = file.clone().lock_owned().await;
-        match tokio::task::spawn_blocking(move || work(&mut connection)).await {
-            Ok(done) => done.map_err(|error| error.explain(&self.path)),
-            Err(error) => Err(Error::new(error).in_file(&self.path)),
         }
     }
 }

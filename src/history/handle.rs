@@ -36,7 +36,7 @@ pub struct History {
     sweep: Arc<Mutex<Option<Arc<ActiveSweep>>>>,
     /// The reports that could not be stored on the server, by host. `finish` tries them again.
     unstored: Arc<Mutex<BTreeMap<String, HostReport>>>,
-    /// By host, what `finish` stores of the inventory.
+    /// By host, what `plan` stores of the inventory.
     contacts: Arc<Mutex<HashMap<String, Contact>>>,
 }
 
@@ -88,7 +88,7 @@ impl History {
         self.database.write(begin).await
     }
 
-    /// Sets the hosts' addresses and owners, which are stored when the sweep ends.
+    /// Sets the hosts' addresses and owners, which [`Self::plan`] stores.
     pub fn set_contacts(&self, contacts: HashMap<String, Contact>) {
         *self.contacts() = contacts;
     }
@@ -102,9 +102,11 @@ impl History {
     /// as not observed until it is stored.
     pub async fn plan(&self, members: Vec<(String, Vec<String>)>) -> Result<()> {
         let active = self.active()?;
+        let contacts = std::mem::take(&mut *self.contacts());
         let plan = move |db: &_| {
             let fleet = sweeps::begin(db, &active)?;
-            planned::mark(db, fleet.id, &active.sweep, &members)
+            planned::mark(db, fleet.id, &active.sweep, &members)?;
+            hosts::store_contacts(db, fleet.id, &contacts)
         };
         self.database.write(plan).await
     }
@@ -179,7 +181,6 @@ impl History {
             let _ = self.store(report, None).await;
         }
         let (sweep, inventory) = (sweep.clone(), inventory.to_vec());
-        let contacts = std::mem::take(&mut *self.contacts());
         let finish = move |db: &_| {
             let fleet = sweeps::begin(db, &active)?;
             let sweep = match sweep.shards {
@@ -188,7 +189,6 @@ impl History {
             };
             sweeps::finish(db, fleet.id, &active.sweep, &sweep)?;
             hosts::sync_inventory(db, fleet, &active.sweep, &inventory)?;
-            hosts::store_contacts(db, fleet.id, &contacts)?;
             seal::append(db, Event::Swept(active.sweep.id.clone()))?;
             Ok(shards::missing(&sweep).to_vec())
         };

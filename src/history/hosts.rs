@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::error::DbResult;
 use super::sql::Connection;
 use super::sweeps::{self, ActiveSweep, FleetRow};
-use super::{controls, coverage, fleet, last_known, merge, planned, windows};
+use super::values::FromRow;
+use super::{controls, coverage, fleet, last_known, merge, planned, seal, windows};
 use crate::model::{Ending, HostReport, LastKnownState, Sweep, Time};
 
 const INSERT_HOST: &str = "INSERT INTO hosts (fleet, name, added_at) VALUES (?1, ?2, ?3)";
@@ -81,7 +82,7 @@ pub fn store(
         None => add(db, fleet.id, &report.host, sweep.started_at)?,
     };
     db.run(
-        "UPDATE hosts SET member_of = ?2 WHERE id = ?1",
+        "UPDATE hosts SET member_of = ?2 WHERE id = ?1 AND member_of <> ?2",
         (host.id, serde_json::to_string(&report.groups)?),
     )?;
     reinstate(db, host.id, sweep)?;
@@ -130,13 +131,16 @@ pub fn store_contacts(
     fleet: i64,
     contacts: &HashMap<String, Contact>,
 ) -> DbResult<()> {
-    let sql = "SELECT id, name, address, owner FROM hosts WHERE fleet = ?1";
-    for (id, name, address, owner) in db.all::<(i64, String, _, _)>(sql, [fleet])? {
-        let stored = Contact { address, owner };
-        if let Some(now) = contacts.get(&name).filter(|now| **now != stored) {
-            let sql = "UPDATE hosts SET address = ?2, owner = ?3 WHERE id = ?1";
-            db.run(sql, (id, &now.address, &now.owner))?;
+    for names in Vec::from_iter(contacts.keys()).chunks(planned::HOSTS_AT_ONCE) {
+        let sql = "SELECT id, name, address, owner FROM hosts WHERE fleet = ?1 AND name IN";
+        for (id, name, address, owner) in db.all_in::<(i64, String, _, _)>(sql, [fleet], names)? {
+            let stored = Contact { address, owner };
+            if let Some(now) = contacts.get(&name).filter(|now| **now != stored) {
+                let sql = "UPDATE hosts SET address = ?2, owner = ?3 WHERE id = ?1";
+                db.run(sql, (id, &now.address, &now.owner))?;
+            }
         }
+        seal::note_changes(db)?;
     }
     Ok(())
 }
@@ -156,25 +160,34 @@ pub fn sync_inventory(
     sweep: &Sweep,
     inventory: &[String],
 ) -> DbResult<()> {
-    let rows: Vec<(String, i64, Time, Option<Time>, i64)> = db.all(
-        "SELECT name, id, added_at, retired_at, clock_offset_ms FROM hosts WHERE fleet = ?1",
-        [fleet.id],
-    )?;
-    let mut absent: HashMap<&str, _> = rows.iter().map(|row| (row.0.as_str(), row)).collect();
-    let mut seen = HashSet::new();
-    for name in inventory.iter().filter(|name| seen.insert(*name)) {
-        match absent.remove(name.as_str()) {
-            Some(&(_, id, _, Some(_), _)) => reinstate(db, id, sweep)?,
-            Some(_) => {}
-            None => db.run(INSERT_HOST, (fleet.id, name, sweep.started_at))?,
+    let mut unstored: HashSet<&str> = inventory.iter().map(String::as_str).collect();
+    let (mut returned, mut absent) = (Vec::<i64>::new(), Vec::new());
+    let sql = "SELECT name, id, added_at, retired_at, clock_offset_ms FROM hosts WHERE fleet = ?1";
+    db.each(sql, [fleet.id], |row| {
+        let (name, id, added_at, retired_at, offset): (String, i64, Time, Option<Time>, i64) =
+            FromRow::from_row(row)?;
+        match (unstored.remove(&*name), retired_at) {
+            (true, Some(_)) => returned.push(id),
+            (false, None) => absent.push((name, id, added_at, offset)),
+            _ => {}
         }
+        Ok(())
+    })?;
+    for id in returned {
+        reinstate(db, id, sweep)?;
+    }
+    for name in inventory
+        .iter()
+        .filter(|name| unstored.remove(name.as_str()))
+    {
+        db.run(INSERT_HOST, (fleet.id, name, sweep.started_at))?;
     }
     if inventory.is_empty() || sweep.replayed || !fleet::is_whole_inventory(&sweep.inventory) {
         return Ok(());
     }
-    for (name, &(_, id, added_at, retired_at, offset)) in absent {
+    for (name, id, added_at, offset) in absent {
         // A sweep that began later may have read a newer inventory, and so may another shard.
-        let has_left = retired_at.is_none() && added_at <= sweep.started_at && sweep.takes(name);
+        let has_left = added_at <= sweep.started_at && sweep.takes(&name);
         if has_left && !(sweep.shards.is_some() && planned::is_planned(db, id, sweep)?) {
             db.run(
                 "UPDATE hosts SET retired_at = ?2 WHERE id = ?1",

@@ -39,14 +39,19 @@ pub fn load(db: &Connection, host: i64, key_id: &str) -> DbResult<LastKnownState
     Ok(state)
 }
 
-/// Updates the service's row, and removes the texts that it stores from `unsaved`.
-pub fn save(
+/// A service's state, as the columns of its row hold it.
+pub struct StoredService {
+    pub at_start: String,
+    pub at_load: String,
+    pub memory: String,
+}
+
+/// Stores the texts that the service's row refers to, and removes them from `unsaved`.
+pub fn save_texts(
     db: &Connection,
-    host: i64,
-    key_id: &str,
     mut service: LastKnownService,
     unsaved: &mut BTreeMap<String, String>,
-) -> DbResult<()> {
+) -> DbResult<StoredService> {
     for digest in digests(&service) {
         if let Some(text) = unsaved.remove(digest) {
             texts::put_with_digest(db, digest, &text)?;
@@ -60,13 +65,11 @@ pub fn save(
         false => put(&mut service.at_load)?,
     };
     service.at_load = Snapshot::default();
-    let (probe, instance) = (&service.probe, &service.instance);
-    let rest = serde_json::to_string(&service)?;
-    db.run(
-        "UPDATE services SET key_id = ?4, at_start = ?5, at_load = ?6, memory = ?7
-         WHERE host = ?1 AND probe = ?2 AND instance = ?3",
-        (host, probe, instance, key_id, at_start, at_load, rest),
-    )
+    Ok(StoredService {
+        at_start,
+        at_load,
+        memory: serde_json::to_string(&service)?,
+    })
 }
 
 /// Lists the digest of every file whose text the judge may need.

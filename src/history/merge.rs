@@ -60,11 +60,10 @@ impl WindowMerger<'_> {
             }
             let continued = self.merge_windows(finding, own)?;
             activity::store(self.db, self.host, finding)?;
-            if finding.verdict != Verdict::Unknown {
-                self.store_judged(finding)?;
-                if let Some(state) = state.as_deref_mut() {
-                    self.store_last_known(finding, continued, state)?;
-                }
+            match state.as_deref_mut() {
+                _ if finding.verdict == Verdict::Unknown => {}
+                Some(state) => self.store_last_known(finding, continued, state)?,
+                None => self.store_judged(finding)?,
             }
         }
         if !self.superseded {
@@ -151,6 +150,7 @@ impl WindowMerger<'_> {
         windows::end(self.db, self.host, open, how, by)
     }
 
+    /// Leaves the last known state as it is.
     fn store_judged(&self, finding: &Finding) -> DbResult<()> {
         let (probe, instance) = (&finding.probe, &finding.instance);
         self.db.run(
@@ -167,20 +167,33 @@ impl WindowMerger<'_> {
         continued: Option<Window>,
         state: &mut LastKnownState,
     ) -> DbResult<()> {
+        let (probe, instance) = (&finding.probe, &finding.instance);
         let mut services = state.services.iter();
-        let Some(at) =
-            services.position(|s| s.probe == finding.probe && s.instance == finding.instance)
-        else {
-            self.db.run(
-                "UPDATE services SET at_start = NULL, at_load = NULL, memory = NULL
-                 WHERE host = ?1 AND probe = ?2 AND instance = ?3",
-                (self.host, &finding.probe, &finding.instance),
-            )?;
-            return Ok(());
-        };
-        let mut service = state.services.swap_remove(at);
-        service.window = continued.or(service.window);
-        last_known::save(self.db, self.host, &state.key_id, service, &mut state.texts)
+        let at = services.position(|s| s.probe == *probe && s.instance == *instance);
+        let stored = at.map(|at| {
+            let mut service = state.services.swap_remove(at);
+            service.window = continued.or(service.window);
+            last_known::save_texts(self.db, service, &mut state.texts)
+        });
+        let stored = stored.transpose()?;
+        self.db.run(
+            "INSERT INTO services
+                 (host, probe, instance, unit, judged_at, key_id, at_start, at_load, memory)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
+             ON CONFLICT (host, probe, instance) DO UPDATE SET unit = ?4, judged_at = ?5,
+                 key_id = ?6, at_start = ?7, at_load = ?8, memory = ?9",
+            (
+                self.host,
+                probe,
+                instance,
+                &finding.unit,
+                self.at,
+                stored.as_ref().map_or("", |_| &*state.key_id),
+                stored.as_ref().map(|it| &it.at_start),
+                stored.as_ref().map(|it| &it.at_load),
+                stored.as_ref().map(|it| &it.memory),
+            ),
+        )
     }
 
     /// Ends the windows of services that their probe no longer finds, and deletes those services.

@@ -34,6 +34,7 @@ mod shards;
 mod sql;
 mod sqlite;
 mod sqlite_changes;
+mod sqlite_thread;
 mod stored_record;
 mod sweeps;
 mod texts;

@@ -6,34 +6,42 @@ use std::collections::{HashMap, HashSet};
 use super::coverage::{self, ScanResult, Unchecked};
 use super::error::DbResult;
 use super::sql::Connection;
-use super::texts;
+use super::{seal, texts};
 use crate::model::{Shard, Status, Sweep, Time, UnobservedReason};
 
 /// The names and groups of the hosts, with those of the other shards.
 pub type Members = [(String, Vec<String>)];
 
+/// So many hosts are written at a time, so that the memory does not grow with the fleet.
+pub const HOSTS_AT_ONCE: usize = 1000;
+
 /// Marks this scanner's own hosts, even if an earlier attempt has reported them. It marks another
 /// shard's host only if the sweep knows nothing of it yet.
 pub fn mark(db: &Connection, fleet: i64, sweep: &Sweep, members: &Members) -> DbResult<()> {
     let (at, probes) = (sweep.started_at, coverage::store_probe_names(db, sweep)?);
-    let ids = add_members(db, fleet, at, members)?;
-    let runs: Vec<(i64, String)> = db.all(
-        "SELECT host, outcome FROM coverage JOIN hosts ON hosts.id = host
-         WHERE fleet = ?1 AND probes = ?2 AND last_at >= ?3 AND first_at <= ?3",
-        (fleet, &probes, at),
-    )?;
-    let covered: HashSet<i64> = runs.iter().map(|(host, _)| *host).collect();
-    let runs: HashSet<(i64, String)> = runs.into_iter().collect();
     let mut stored = HashSet::new();
-    for (name, &id) in members.iter().filter_map(|(n, _)| Some((n, ids.get(n)?))) {
-        let text = mark_of(sweep, name)?;
-        let digest = texts::digest_of(&text);
-        if stored.insert(digest.clone()) {
-            texts::put(db, &text)?;
+    for members in members.chunks(HOSTS_AT_ONCE) {
+        let ids = add_members(db, fleet, at, members)?;
+        let runs: Vec<(i64, String)> = db.all_in(
+            "SELECT host, outcome FROM coverage
+             WHERE probes = ?1 AND last_at >= ?2 AND first_at <= ?2 AND host IN",
+            (&probes, at),
+            &Vec::from_iter(ids.values()),
+        )?;
+        let covered: HashSet<i64> = runs.iter().map(|(host, _)| *host).collect();
+        let runs: HashSet<(i64, String)> = runs.into_iter().collect();
+        for (name, &id) in members.iter().filter_map(|(n, _)| Some((n, ids.get(n)?))) {
+            let text = mark_of(sweep, name)?;
+            let digest = texts::digest_of(&text);
+            if stored.insert(digest.clone()) {
+                texts::put(db, &text)?;
+            }
+            let is_due = sweep.takes(name) || !covered.contains(&id);
+            if is_due && !runs.contains(&(id, digest.clone())) {
+                coverage::insert(db, id, &probes, &digest, at)?;
+            }
         }
-        if !runs.contains(&(id, digest.clone())) && (sweep.takes(name) || !covered.contains(&id)) {
-            coverage::insert(db, id, &probes, &digest, at)?;
-        }
+        seal::note_changes(db)?;
     }
     Ok(())
 }
@@ -59,15 +67,17 @@ pub fn is_planned(db: &Connection, host: i64, sweep: &Sweep) -> DbResult<bool> {
 }
 
 /// Adds each host to the fleet and to its groups, so that a report with `--limit` counts it too.
-/// Returns the ids of the fleet's hosts.
+/// Returns their ids.
 fn add_members(
     db: &Connection,
     fleet: i64,
     at: Time,
     members: &Members,
 ) -> DbResult<HashMap<String, i64>> {
-    let sql = "SELECT name, member_of FROM hosts WHERE fleet = ?1 AND retired_at IS NULL";
-    let stored: Vec<(String, String)> = db.all(sql, [fleet])?;
+    let names = Vec::from_iter(members.iter().map(|(name, _)| name));
+    let sql = "SELECT name, member_of FROM hosts
+               WHERE fleet = ?1 AND retired_at IS NULL AND name IN";
+    let stored: Vec<(String, String)> = db.all_in(sql, [fleet], &names)?;
     let stored: HashMap<String, String> = stored.into_iter().collect();
     for (name, groups) in members {
         let groups = serde_json::to_string(groups)?;
@@ -80,7 +90,8 @@ fn add_members(
             )?;
         }
     }
-    let ids: Vec<(String, i64)> = db.all("SELECT name, id FROM hosts WHERE fleet = ?1", [fleet])?;
+    let sql = "SELECT name, id FROM hosts WHERE fleet = ?1 AND name IN";
+    let ids: Vec<(String, i64)> = db.all_in(sql, [fleet], &names)?;
     Ok(ids.into_iter().collect())
 }
 

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use super::error::DbResult;
-use super::values::{FromRow, Params, Row, Value};
+use super::values::{FromRow, Param, Params, Row, Value};
 use crate::error::Error;
 
 /// A transaction in progress.
@@ -82,6 +82,31 @@ impl Connection {
             found.push(T::from_row(row)?);
             Ok(())
         })?;
+        Ok(found)
+    }
+
+    /// Like [`Self::all`], for a statement that ends in `IN`. The list of `keys` is added to it.
+    pub fn all_in<T: FromRow>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        keys: &[impl Param],
+    ) -> DbResult<Vec<T>> {
+        let (mut values, mut found) = (params.values(), Vec::new());
+        let (fixed, mut statement) = (values.len(), String::new());
+        // SQLite is fastest with one prepared statement, and a server with few round trips.
+        for some in keys.chunks(if self.is_server() { 1000 } else { 1 }) {
+            if values.len() != fixed + some.len() {
+                let marks = (1..=some.len()).map(|number| format!("?{}", fixed + number));
+                statement = format!("{sql} ({})", Vec::from_iter(marks).join(", "));
+            }
+            values.truncate(fixed);
+            values.extend(some.iter().map(Param::value));
+            self.query(&statement, &values, &mut |row| {
+                found.push(T::from_row(row)?);
+                Ok(())
+            })?;
+        }
         Ok(found)
     }
 

@@ -45,15 +45,9 @@ pub fn get(db: &Connection, digest: &str) -> DbResult<Option<String>> {
 
 /// Loads the texts that exist for these digests.
 pub fn get_all(db: &Connection, digests: BTreeSet<&str>) -> DbResult<BTreeMap<String, String>> {
-    let (digests, mut found) = (Vec::from_iter(digests), BTreeMap::new());
-    // SQLite is fastest with one prepared statement, and a server with few round trips.
-    for some in digests.chunks(if db.is_server() { 1000 } else { 1 }) {
-        let more: String = (2..=some.len())
-            .map(|number| format!(", ?{number}"))
-            .collect();
-        let sql = format!("SELECT digest, body FROM texts WHERE digest IN (?1{more})");
-        found.extend(db.all::<(String, String)>(&sql, some)?);
-    }
+    let digests = Vec::from_iter(digests);
+    let sql = "SELECT digest, body FROM texts WHERE digest IN";
+    let mut found = BTreeMap::from_iter(db.all_in::<(String, String)>(sql, [], &digests)?);
     if let Some(waiting) = db.waiting_texts().map(|texts| texts.borrow()) {
         let newer = digests
             .iter()

@@ -11,7 +11,8 @@ use crate::probe::Catalog;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
-/// As [`judge`], but facts that are too expensive to judge make only their own host fail.
+/// As [`judge`], but facts that are too expensive to judge make only their own host fail. The
+/// new state leaves out the texts that `prior` has, because the history holds them already.
 pub async fn judge_confined(
     host: &str,
     groups: &[String],
@@ -32,7 +33,9 @@ pub async fn judge_confined(
         budget.confine(permit, DEADLINE, async move || {
             let (host, groups, facts, catalog, prior) = &*case;
             let (report, memory) = judge(host, groups, facts, catalog, prior);
-            Ok((size::fit_report(report)?, size::fit_memory(memory)))
+            let mut memory = size::fit_memory(memory);
+            (memory.texts).retain(|digest, text| prior.texts.get(digest) != Some(text));
+            Ok((size::fit_report(report)?, memory))
         })
     });
     judged.await.map_err(|stop| match stop {

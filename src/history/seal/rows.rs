@@ -48,11 +48,9 @@ impl Tally {
             Owner::Host(id) if !self.hosts.contains_key(id) => Some(*id),
             _ => None,
         });
-        if let Some(range) = unnamed.clone().min().zip(unnamed.max()) {
-            let sql = "SELECT id, fleet, name FROM hosts WHERE id BETWEEN ?1 AND ?2";
-            let found: Vec<(i64, i64, String)> = db.all(sql, range)?;
-            (self.hosts).extend(found.into_iter().map(|it| (it.0, (it.1, it.2))));
-        }
+        let sql = "SELECT id, fleet, name FROM hosts WHERE id IN";
+        let found: Vec<(i64, i64, String)> = db.all_in(sql, [], &Vec::from_iter(unnamed))?;
+        (self.hosts).extend(found.into_iter().map(|it| (it.0, (it.1, it.2))));
         (self.fleets).extend(db.all::<(i64, String)>("SELECT id, name FROM fleets", [])?);
         let named = self.sums.iter().filter_map(|(owner, &sum)| {
             let subject = match owner {
