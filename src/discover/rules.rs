@@ -4,11 +4,11 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::probe::{Globs, Pattern};
+use crate::probe::{Globs, Pattern, parse_built_in};
 use crate::remote::fs::{file_name, parent};
 
 pub static RULES: LazyLock<Rules> =
-    LazyLock::new(|| serde_yaml::from_str(include_str!("rules.yml")).expect("valid rules"));
+    LazyLock::new(|| parse_built_in(include_str!("rules.yml")).expect("valid rules"));
 
 /// A pattern that is matched against text in lower case.
 #[derive(Deserialize)]
@@ -159,6 +159,11 @@ impl Rules {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_pattern_compiles() {
+        serde_yaml::from_str::<Rules>(include_str!("rules.yml")).unwrap();
+    }
 
     #[test]
     fn the_last_word_of_a_label_decides() {

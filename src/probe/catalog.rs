@@ -10,7 +10,7 @@ use serde_yaml::Mapping;
 use sha2::{Digest, Sha256};
 
 use super::check;
-use super::pattern::has_wildcard;
+use super::pattern::{has_wildcard, parse_built_in};
 use super::schema::Probe;
 use crate::error::{Error, Result};
 use crate::input::read_file;
@@ -34,10 +34,10 @@ impl ProbeFile {
     }
 
     fn parse(text: &str, path: Option<&Path>) -> Result<Self> {
-        let mut probe = check::parse(&match path {
-            Some(_) => extended(text)?,
-            None => text.to_owned(),
-        })?;
+        let mut probe = match path {
+            Some(_) => check::parse(&extended(text)?)?,
+            None => parse_built_in(text).map_err(Error::new)?,
+        };
         // An unchanged copy of a built-in probe knows its files as well as the original does.
         probe.show_values |= path.is_none() || built_in(&probe.name) == Some(text);
         probe.complete_names();

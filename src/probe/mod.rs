@@ -17,5 +17,7 @@ pub mod template;
 pub mod values;
 
 pub use catalog::{Catalog, Claim, ProbeFile};
-pub use pattern::{Globs, Pattern, file_glob, has_wildcard, is_excluded, name_matches};
+pub use pattern::{
+    Globs, Pattern, file_glob, has_wildcard, is_excluded, name_matches, parse_built_in,
+};
 pub use schema::{Probe, ProbeKind};

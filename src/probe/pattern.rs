@@ -1,22 +1,47 @@
-//! The patterns in a probe file, compiled as it is read so that a mistake is shown at its line.
+//! The patterns in a probe file. A user's are compiled as they are read, so that a mistake is shown
+//! at its line. A built-in one is compiled at its first use, because a scan needs only a few.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::fmt;
 use std::ops::Deref;
+use std::sync::OnceLock;
 
 use glob::MatchOptions;
 use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, SeqAccess, Visitor};
+
+thread_local! {
+    static READS_BUILT_IN: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Reads a file that is compiled into confgap. A test must read it the usual way too, which checks
+/// its patterns.
+pub fn parse_built_in<T: DeserializeOwned>(yaml: &str) -> Result<T, serde_yaml::Error> {
+    READS_BUILT_IN.set(true);
+    let parsed = serde_yaml::from_str(yaml);
+    READS_BUILT_IN.set(false);
+    parsed
+}
 
 /// A regular expression.
 #[derive(Debug, Clone)]
-pub struct Pattern(Regex);
+pub struct Pattern {
+    text: String,
+    compiled: OnceLock<Regex>,
+}
+
+impl Pattern {
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+}
 
 impl Deref for Pattern {
     type Target = Regex;
     fn deref(&self) -> &Regex {
-        &self.0
+        (self.compiled).get_or_init(|| Regex::new(&self.text).expect("a valid built-in pattern"))
     }
 }
 
@@ -29,12 +54,18 @@ impl<'de> Deserialize<'de> for Pattern {
                 f.write_str("a regular expression")
             }
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Pattern, E> {
-                Regex::new(text).map(Pattern).map_err(|error| {
+                let compiled = match READS_BUILT_IN.get() {
+                    true => Ok(OnceLock::new()),
+                    false => Regex::new(text).map(OnceLock::from),
+                };
+                let compiled = compiled.map_err(|error| {
                     let error = error.to_string();
                     let cause = error.lines().last().unwrap_or_default();
                     let cause = cause.trim_start_matches("error: ");
                     E::custom(format!("not a regular expression: {cause}"))
-                })
+                })?;
+                let text = text.to_owned();
+                Ok(Pattern { text, compiled })
             }
         }
         deserializer.deserialize_str(Compile)

@@ -1,9 +1,6 @@
 //! `$name` and `${name}` in a probe's paths and commands. `$$` is a dollar sign.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
-
-use regex::{Captures, Regex};
 
 pub type Vars = BTreeMap<String, String>;
 
@@ -18,24 +15,51 @@ pub const BUILT_IN: &[&str] = &[
     "unit_command",
 ];
 
-static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\$(?:\$|([a-z_][a-z0-9_]*)|\{([a-z_][a-z0-9_]*)\})").expect("a valid pattern")
-});
+/// Divides a template into parts. Each is some plain text, and the name that follows it.
+fn parts(template: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    let mut rest = Some(template);
+    std::iter::from_fn(move || {
+        let text = rest.take()?;
+        let Some((before, after)) = text.split_once('$') else {
+            return Some((text, None));
+        };
+        let braced = || {
+            let (name, after) = split_name(after.strip_prefix('{')?)?;
+            Some((name, after.strip_prefix('}')?))
+        };
+        let (part, after) = match split_name(after).or_else(braced) {
+            Some((name, after)) => ((before, Some(name)), after),
+            None => {
+                let after = after.strip_prefix('$').unwrap_or(after);
+                ((&text[..=before.len()], None), after)
+            }
+        };
+        rest = Some(after);
+        Some(part)
+    })
+}
 
-fn name<'t>(reference: &Captures<'t>) -> Option<&'t str> {
-    Some(reference.get(1).or(reference.get(2))?.as_str())
+/// The name at the start of `text`, and what follows it.
+fn split_name(text: &str) -> Option<(&str, &str)> {
+    let rest = text.trim_start_matches(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'));
+    (text.starts_with(|c| matches!(c, 'a'..='z' | '_')))
+        .then(|| text.split_at(text.len() - rest.len()))
 }
 
 pub fn names(template: &str) -> impl Iterator<Item = &str> {
-    REFERENCE.captures_iter(template).filter_map(|c| name(&c))
+    parts(template).filter_map(|(_, name)| name)
 }
 
 /// `None` if a variable that it names has no value.
 pub fn fill(template: &str, vars: &Vars) -> Option<String> {
-    names(template).all(|n| vars.contains_key(n)).then(|| {
-        let value = |c: &Captures<'_>| name(c).map_or("$", |n| vars[n].as_str()).to_owned();
-        REFERENCE.replace_all(template, value).into_owned()
-    })
+    let mut filled = String::with_capacity(template.len());
+    for (text, name) in parts(template) {
+        filled += text;
+        if let Some(name) = name {
+            filled += vars.get(name)?;
+        }
+    }
+    Some(filled)
 }
 
 #[cfg(test)]
@@ -47,5 +71,12 @@ mod tests {
         let vars = Vars::from([("a".into(), "$b".into())]);
         assert_eq!(fill("$a/${a}x$$a", &vars).as_deref(), Some("$b/$bx$a"));
         assert_eq!(fill("$b", &vars), None);
+    }
+
+    #[test]
+    fn a_dollar_sign_without_a_name_stays() {
+        for text in ["$", "a$", "$1 $A $é", "${a", "${}", "${1}"] {
+            assert_eq!(fill(text, &Vars::new()).as_deref(), Some(text));
+        }
     }
 }
