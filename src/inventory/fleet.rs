@@ -1,12 +1,13 @@
 //! Takes the inventory options of a command line, and gives the hosts that they select.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
 use super::config::{self, InventorySettings};
-use super::graph::{ALL, Graph, HostId, UNGROUPED};
+use super::graph::{ALL, Graph, GroupId, HostId, UNGROUPED};
 use super::host_vars::HostVars;
 use super::listing::{Listing, Secrets, ShownHost};
 use super::pattern::Pattern;
@@ -190,9 +191,13 @@ impl Inventory {
             return Err(Error::new(cause).hint("pass --local to scan this machine"));
         }
         let name = |&host: &HostId| graph.host_name(host).to_string();
+        // Hosts that are in the same groups share one list of their names.
+        let mut lists: HashMap<&[GroupId], Arc<[String]>> = HashMap::new();
         let hosts = self.selected.iter().map(|host| Host {
             name: name(host),
-            groups: graph.group_names(*host),
+            groups: (lists.entry(&graph.hosts[*host].groups))
+                .or_insert_with(|| graph.group_names(*host).into())
+                .clone(),
             vars: Arc::new(HostVars {
                 store: self.store.clone(),
                 host: *host,

@@ -158,7 +158,7 @@ impl Graph {
             return self.set_group_vars(group, vars);
         }
         let table = Arc::make_mut(&mut self.hosts[host].vars);
-        table.reserve(vars.size_hint().0);
+        table.reserve_exact(vars.size_hint().0);
         for (name, var) in vars {
             value::set(table, name, var, self.merge_mappings);
         }

@@ -26,7 +26,7 @@ pub struct VariableStore {
     /// The folders beside the sources, in their order.
     beside_sources: Vec<Folders>,
     beside_playbook: Vec<Folders>,
-    layers: Vec<OnceLock<Result<Vec<Layer>>>>,
+    layers: Vec<OnceLock<Result<Box<[Layer]>>>>,
     /// The value of `groups` in templates.
     pub groups: OnceLock<minijinja::Value>,
 }
@@ -47,8 +47,8 @@ struct Folders {
 /// One table of a host's variables. Where mappings are merged, Ansible merges the tables of a
 /// folder first, then the folders of a stage, then the stages.
 struct Layer {
-    stage: usize,
-    folder: usize,
+    stage: u32,
+    folder: u32,
     table: Arc<VarTable>,
 }
 
@@ -107,7 +107,7 @@ impl VariableStore {
     }
 
     /// The host's tables, the strongest last.
-    fn load_layers(&self, host: HostId) -> Result<Vec<Layer>> {
+    fn load_layers(&self, host: HostId) -> Result<Box<[Layer]>> {
         let graph = &self.graph;
         let mut layers = Vec::new();
         let configured = self.settings.precedence.iter().map(String::as_str);
@@ -117,7 +117,7 @@ impl VariableStore {
             "host_plugins_play",
             "extra_vars",
         ];
-        for (stage, entry) in configured.chain(fixed).enumerate() {
+        for (stage, entry) in (0..).zip(configured.chain(fixed)) {
             let mut push = |folder, table: &Arc<VarTable>| {
                 if !table.is_empty() {
                     let table = table.clone();
@@ -151,7 +151,7 @@ impl VariableStore {
                 }
                 _ => continue,
             };
-            for (index, folders) in folders.iter().enumerate() {
+            for (index, folders) in (0..).zip(folders) {
                 let of_groups = (groups.iter()).map(|&id| (&folders.groups, graph.group_name(id)));
                 let of_host = own.map(|id| (&folders.hosts, graph.host_name(id)));
                 for (dir, name) in of_groups.chain(of_host) {
@@ -161,7 +161,7 @@ impl VariableStore {
                 }
             }
         }
-        Ok(layers)
+        Ok(layers.into())
     }
 
     /// The winning value. It is marked as encrypted if it overrides or merges an encrypted value.

@@ -29,7 +29,7 @@ pub struct Host {
     /// The inventory name, which need not be the address.
     pub name: String,
     /// Every group that holds the host, parents included, without `all`.
-    pub groups: Vec<String>,
+    pub groups: Arc<[String]>,
     pub vars: Arc<dyn Variables>,
 }
 

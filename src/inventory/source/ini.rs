@@ -121,8 +121,11 @@ fn parse_line(line: &str, section: Section, origin: &Origin) -> Result<Line, Str
                     "word {position} is not `name=value`; a value with spaces needs quotes"
                 )),
             };
-            let vars = (2..).zip(pairs).map(read);
-            Ok(Line::Hosts(hosts, vars.collect::<Result<_, _>>()?))
+            let mut vars = Vec::with_capacity(pairs.len());
+            for pair in (2..).zip(pairs) {
+                vars.push(read(pair)?);
+            }
+            Ok(Line::Hosts(hosts, vars))
         }
     }
 }

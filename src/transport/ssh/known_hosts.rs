@@ -1,7 +1,8 @@
 //! Takes a known_hosts file as sshd(8) describes it, and gives the records for a host name.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 use std::fs::{DirBuilder, OpenOptions};
+use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::Path;
@@ -35,7 +36,10 @@ pub struct Record {
 /// The records, grouped by how they are looked up.
 #[derive(Default)]
 struct Index {
-    by_name: HashMap<String, Vec<Arc<Record>>>,
+    /// The lines that list names. A fleet has one for each host, so they stay text until needed.
+    named_lines: String,
+    /// For each of those names: its hash, where its line starts, and the line's number.
+    by_name: BTreeSet<(u64, usize, usize)>,
     by_pattern: Vec<(String, Arc<Record>)>,
     by_hash: Vec<(Hmac<Sha1>, Vec<u8>, Arc<Record>)>,
     lines: usize,
@@ -65,7 +69,7 @@ impl KnownHosts {
     /// The records for `name`, which is `host` or `[host]:port` in lower case.
     pub fn find(&self, name: &str) -> Vec<Arc<Record>> {
         let index = self.index.read().unwrap_or_else(PoisonError::into_inner);
-        index.find(name)
+        index.find(name, &self.path)
     }
 
     /// Appends a key. It counts for the rest of the run even if the file cannot be written.
@@ -83,7 +87,11 @@ impl KnownHosts {
         let line = format!("{host} {}\n", key.to_openssh().map_err(io::Error::other)?);
         let mut index = self.index.write().unwrap_or_else(PoisonError::into_inner);
         let bytes = key.to_bytes().map_err(io::Error::other)?;
-        if index.find(name).iter().any(|record| record.key == bytes) {
+        if index
+            .find(name, &self.path)
+            .iter()
+            .any(|record| record.key == bytes)
+        {
             // Another connection to the same host got here first.
             return Ok(());
         }
@@ -103,34 +111,26 @@ impl KnownHosts {
 }
 
 impl Index {
-    fn find(&self, name: &str) -> Vec<Arc<Record>> {
-        let named = self.by_name.get(name).into_iter().flatten();
+    fn find(&self, name: &str, file: &Arc<Path>) -> Vec<Arc<Record>> {
+        let hash = hash_of(name);
+        let places = self.by_name.range((hash, 0, 0)..(hash, usize::MAX, 0));
+        let named = places.filter_map(|&(_, start, number)| {
+            let (hosts, record) = parse(self.named_lines[start..].lines().next()?, file, number)?;
+            (hosts.split(',').any(|it| it.to_lowercase() == name)).then_some(record)
+        });
         let matched = (self.by_pattern.iter())
             .filter(|(patterns, _)| matches_list(patterns.split(','), name))
             .map(|(_, record)| record);
         let hashed = (self.by_hash.iter())
             .filter(|(mac, hash, _)| mac.clone().chain_update(name).verify_slice(hash).is_ok())
             .map(|(_, _, record)| record);
-        named.chain(matched).chain(hashed).cloned().collect()
+        named.chain(matched.chain(hashed).cloned()).collect()
     }
 
     /// Adds the record of one line. As in OpenSSH, a line that cannot be parsed is skipped.
     fn add(&mut self, line: &str, file: &Arc<Path>) -> Option<()> {
         self.lines += 1;
-        let mut words = line.split_whitespace();
-        let (role, hosts) = match words.next()? {
-            "@cert-authority" => (Role::Authority, words.next()?),
-            "@revoked" => (Role::Revoked, words.next()?),
-            word if word.starts_with(['#', '@']) => return None,
-            word => (Role::HostKey, word),
-        };
-        let record = Arc::new(Record {
-            role,
-            key_type: words.next()?.into(),
-            key: BASE64.decode(words.next()?).ok()?,
-            file: Arc::clone(file),
-            line: self.lines,
-        });
+        let (hosts, record) = parse(line, file, self.lines)?;
         if let Some(hashed) = hosts.strip_prefix("|1|") {
             let (salt, hash) = hashed.split_once('|')?;
             let mac = Hmac::new_from_slice(&BASE64.decode(salt).ok()?).ok()?;
@@ -138,11 +138,36 @@ impl Index {
         } else if hosts.contains(['*', '?', '!']) {
             self.by_pattern.push((hosts.to_lowercase(), record));
         } else {
-            for name in hosts.split(',') {
-                let records = self.by_name.entry(name.to_lowercase()).or_default();
-                records.push(Arc::clone(&record));
-            }
+            let start = self.named_lines.len();
+            self.named_lines.extend([line, "\n"]);
+            let hashes = hosts.split(',').map(|name| hash_of(&name.to_lowercase()));
+            (self.by_name).extend(hashes.map(|hash| (hash, start, self.lines)));
         }
         Some(())
     }
+}
+
+/// Gives a line's field of hosts, and its record.
+fn parse<'a>(line: &'a str, file: &Arc<Path>, number: usize) -> Option<(&'a str, Arc<Record>)> {
+    let mut words = line.split_whitespace();
+    let (role, hosts) = match words.next()? {
+        "@cert-authority" => (Role::Authority, words.next()?),
+        "@revoked" => (Role::Revoked, words.next()?),
+        word if word.starts_with(['#', '@']) => return None,
+        word => (Role::HostKey, word),
+    };
+    let record = Record {
+        role,
+        key_type: words.next()?.into(),
+        key: BASE64.decode(words.next()?).ok()?,
+        file: Arc::clone(file),
+        line: number,
+    };
+    Some((hosts, Arc::new(record)))
+}
+
+fn hash_of(name: &str) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(name.as_bytes());
+    hasher.finish()
 }

@@ -78,7 +78,7 @@ impl Rig {
         policy.summarise(&mut scan);
         let host = |report: &HostReport| Host {
             name: report.host.clone(),
-            groups: report.groups.clone(),
+            groups: report.groups.clone().into(),
             vars: Arc::new(Owner(report.groups[0].clone())),
         };
         let hosts: Vec<Host> = scan.hosts.iter().map(host).collect();

@@ -37,7 +37,7 @@ impl Variables for Fixed {
 pub fn host(name: &str, vars: Value) -> Host {
     Host {
         name: name.into(),
-        groups: Vec::new(),
+        groups: Arc::default(),
         vars: Arc::new(Fixed(vars)),
     }
 }
