@@ -7,6 +7,7 @@ follows every step, and a proof shows from the service's own behaviour what is t
     matrix.py target/debug/confgap                    every row
     matrix.py --quick target/debug/confgap            a few rows on Debian 12
     matrix.py target/debug/confgap sshd/ redis/6.0    those whose name starts so
+    matrix.py - --quick --build                       only build what their hosts boot from
 """
 
 import argparse
@@ -23,6 +24,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parent.parent / "lab"))
 
 import grade
+import image
 import table
 from image import LabError
 from lab import NAME, Host, Lab, check, run_main
@@ -116,6 +118,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("scanner", type=Path, help="the confgap binary")
     parser.add_argument("prefixes", nargs="*")
     parser.add_argument("--quick", action="store_true", help="play only the rows marked quick")
+    parser.add_argument("--build", action="store_true", help="build the images, and play nothing")
     parser.add_argument(
         "--hosts",
         type=int,
@@ -134,6 +137,11 @@ def main() -> int:
         if not any(row.name.startswith(prefix) for row in rows):
             raise LabError(f"no row's name starts with {prefix}")
     rows = [row for row in rows if row.name.startswith(tuple(args.prefixes or [""]))]
+    if args.build:
+        for row in rows:
+            row.install()
+            image.build(row.recipe)
+        return 0
     if not args.scanner.is_file():
         raise LabError(f"there is no scanner at {args.scanner}")
     failed = run(args.scanner.resolve(), rows, args.hosts, args.verbose)

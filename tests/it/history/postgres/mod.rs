@@ -32,21 +32,31 @@ fn home_at(url: String) -> Home {
     Home(TempDir::new().unwrap(), Some(url))
 }
 
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn the_tests_of_history_alerts_shards_and_baselines_pass_on_postgresql_too() {
+/// Runs the tests that these arguments select, with each history on a server. Returns what the
+/// runner printed, and how many histories they made.
+fn run_on_postgresql(arguments: &[&str]) -> (String, usize) {
     let server = Server::new();
     // Its logins go without SCRAM, which is slow in a debug build.
     server.add("plain", "");
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args([
+    command.arg("--test-threads=4").args(arguments);
+    command.env(SERVER, server.url("plain"));
+    let ran = Ran::of(command.env("CONFGAP_HISTORY_KEY", KEY));
+    assert_eq!(ran.code, 0, "{}{}", ran.out, ran.err);
+    let histories = "SELECT count(*) FROM pg_class WHERE relname = 'confgap_format'";
+    (ran.out, server.sql("plain", histories).parse().unwrap())
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_tests_of_history_alerts_shards_and_baselines_pass_on_postgresql_too() {
+    let mut arguments = vec![
         "history::",
         "alerts::",
         "scan::shards",
         "baselines::",
         "secrets::",
-        "--test-threads=4",
-    ]);
+    ];
     // These are about the file, or do not depend on the history.
     for name in [
         "history::durability",
@@ -55,12 +65,36 @@ fn the_tests_of_history_alerts_shards_and_baselines_pass_on_postgresql_too() {
         "alerts::scan",
         "a_recording_is_compared",
     ] {
-        command.args(["--skip", name]);
+        arguments.extend(["--skip", name]);
     }
-    command.env(SERVER, server.url("plain"));
-    Ran::of(command.env("CONFGAP_HISTORY_KEY", KEY)).says(0, &[]);
-    let histories = "SELECT count(*) FROM pg_class WHERE relname = 'confgap_format'";
-    assert!(server.sql("plain", histories).parse::<u32>().unwrap() > 50);
+    assert!(run_on_postgresql(&arguments).1 > 50);
+}
+
+/// The part of the test above that is quick enough for every run.
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_test_of_each_part_of_the_history_passes_on_postgresql_too() {
+    let names = [
+        "a_window_opens_continues_and_closes_under_one_id",
+        "a_retired_host_ends_its_windows_until_it_comes_back",
+        "a_scan_that_stores_late_undoes_nothing",
+        "a_host_that_every_limit_left_out_is_unobserved",
+        "memory_comes_back_to_the_same_machine_in_the_same_fleet",
+        "a_record_has_its_provenance_its_incidents_and_its_clean_hosts",
+        "explain_tells_the_latest_window_with_its_diff",
+        "list_shows_fleets_and_the_scans_of_one",
+        "a_break_stays_when_the_edit_is_undone_and_when_it_is_acknowledged",
+        "controls_outlast_a_transfer_and_a_pruned_time_is_not_covered",
+        "an_incident_is_told_once_as_it_grows_and_as_it_ends",
+        "the_last_shard_sends_one_alert_for_all",
+        "pruning_keeps_the_baseline_and_what_explains_it",
+        "pruning_texts_removes_every_value_and_keeps_the_windows",
+    ];
+    let (printed, histories) = run_on_postgresql(&names);
+    for name in names {
+        assert!(printed.contains(&format!("::{name} ")), "{name} is gone");
+    }
+    assert!(histories >= names.len() / 2, "{histories} histories");
 }
 
 #[test]
