@@ -1,7 +1,7 @@
 //! Connects baselines to a scan. For each host it loads the baseline from the history, saves or
 //! updates it if asked, and adds the drift to the host's report.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::baseline::{self, Author, HostSnapshot, ItemFilter, NewRevision};
@@ -52,23 +52,12 @@ pub struct Baselining {
     /// The selected probes that take listed paths.
     path_probes: Vec<String>,
     revisions: Mutex<HashMap<String, RevisionResult>>,
+    /// The hosts in progress whose state is not read, because their list of files was not loaded.
+    unwatched: Mutex<HashMap<String, Error>>,
 }
 
-/// What to read on each host.
-#[derive(Default)]
-pub struct Watches {
-    by_host: HashMap<String, Arc<Watch>>,
-    otherwise: Option<Arc<Watch>>,
-}
-
-impl Watches {
-    pub fn is_empty(&self) -> bool {
-        self.by_host.is_empty() && self.otherwise.is_none()
-    }
-
-    pub fn of(&self, host: &str) -> Option<Arc<Watch>> {
-        self.by_host.get(host).or(self.otherwise.as_ref()).cloned()
-    }
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Baselining {
@@ -114,6 +103,7 @@ impl Baselining {
             configured: configured.to_vec(),
             path_probes,
             revisions: Mutex::default(),
+            unwatched: Mutex::default(),
         })))
     }
 
@@ -126,33 +116,47 @@ impl Baselining {
         })
     }
 
-    pub async fn watches(&self) -> Result<Watches> {
-        let mut watches = Watches {
-            by_host: self.store.watches().await?,
-            otherwise: (!matches!(self.purpose, Purpose::CompareIfSaved)).then(Arc::default),
+    /// Whether no host's state would be read.
+    pub async fn is_unused(&self) -> Result<bool> {
+        Ok(matches!(self.purpose, Purpose::CompareIfSaved) && self.store.is_empty().await?)
+    }
+
+    /// Fails if `--drop-path` names a path that no baseline lists.
+    pub async fn check_dropped_paths(&self) -> Result<()> {
+        let paths = match &self.purpose {
+            Purpose::Save { drop, .. } if !drop.is_empty() => drop.clone(),
+            _ => return Ok(()),
         };
-        let Purpose::Save { add, drop, .. } = &self.purpose else {
-            return Ok(watches);
+        match self.store.unlisted(paths).await?.first() {
+            Some(path) => Err(Error::new(format!("no baseline lists {path}"))
+                .hint("`confgap baseline show HOST` shows the listed paths")),
+            None => Ok(()),
+        }
+    }
+
+    /// The files to read on a host, or `None` if its state is not to be read. If the history
+    /// fails, the services are still checked, and [`Self::compare`] reports the failure.
+    pub async fn watch(&self, host: &str) -> Option<Arc<Watch>> {
+        let stored = match self.store.watch(host).await {
+            Ok(stored) => stored,
+            Err(error) => {
+                locked(&self.unwatched).insert(host.to_owned(), error);
+                return None;
+            }
         };
-        let mut made: HashMap<*const Watch, (Arc<Watch>, Arc<Watch>)> = HashMap::new();
-        let mut unknown: BTreeSet<&String> = drop.iter().collect();
-        for watch in watches.by_host.values_mut().chain(&mut watches.otherwise) {
-            let (_, next) = made.entry(Arc::as_ptr(watch)).or_insert_with(|| {
-                let mut next = Watch::clone(watch);
+        locked(&self.unwatched).remove(host);
+        match &self.purpose {
+            Purpose::CompareIfSaved => stored,
+            Purpose::Compare | Purpose::Accept { .. } => Some(stored.unwrap_or_default()),
+            Purpose::Save { add, drop, .. } => {
+                let mut watch = Arc::unwrap_or_clone(stored.unwrap_or_default());
                 for probe in &self.path_probes {
-                    let listed = &mut next.entry(probe.clone()).or_default().listed;
-                    unknown.retain(|path| !listed.contains(*path));
+                    let listed = &mut watch.entry(probe.clone()).or_default().listed;
                     listed.retain(|path| !drop.contains(path));
                     listed.extend(self.configured.iter().chain(add).cloned());
                 }
-                (watch.clone(), Arc::new(next))
-            });
-            *watch = next.clone();
-        }
-        match unknown.first() {
-            Some(path) => Err(Error::new(format!("no baseline lists {path}"))
-                .hint("`confgap baseline show HOST` shows the listed paths")),
-            None => Ok(watches),
+                Some(Arc::new(watch))
+            }
         }
     }
 
@@ -165,8 +169,12 @@ impl Baselining {
         memory: &mut LastKnownState,
     ) {
         let texts = snapshot.facts.state.iter().flat_map(|s| s.texts.keys());
-        let stored = self.store.get(snapshot.host, texts.cloned().collect());
-        let mut stored = stored.await.map_err(|error| {
+        let unwatched = locked(&self.unwatched).remove(snapshot.host);
+        let stored = match unwatched {
+            Some(error) => Err(error),
+            None => (self.store.get(snapshot.host, texts.cloned().collect())).await,
+        };
+        let mut stored = stored.map_err(|error| {
             let reason = format!("its baseline could not be read: {error}");
             Gap::new(reason, "fix the history, and scan again")
         });
@@ -197,13 +205,8 @@ impl Baselining {
         if let Some(Ok(revision)) = &result {
             self.record_fixed_by(report, revision).await;
         }
-        let mut revisions = self.revisions();
+        let mut revisions = locked(&self.revisions);
         revisions.extend(result.map(|result| (snapshot.host.to_owned(), result)));
-    }
-
-    fn revisions(&self) -> MutexGuard<'_, HashMap<String, RevisionResult>> {
-        let locked = self.revisions.lock();
-        locked.unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn store_revision(
@@ -284,7 +287,7 @@ impl Baselining {
 
     /// The result of a save or an accept for each host of the scan.
     pub fn results(&self, scan: &Scan) -> Vec<HostRevised> {
-        let mut revisions = self.revisions();
+        let mut revisions = locked(&self.revisions);
         let is_accept = matches!(self.purpose, Purpose::Accept { .. });
         let of_host = |report: &HostReport| {
             let result = revisions.remove(&report.host);

@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::database::Database;
 use super::error::DbResult;
+use super::json_cache::JsonCache;
 use super::record::HostFilter;
 use super::sql::{Connection, text_at};
 use super::sweeps;
@@ -32,29 +33,68 @@ struct StoredPart {
     pieces: Vec<String>,
 }
 
+/// What was parsed for earlier hosts. Most of a baseline is the same on many hosts.
+#[derive(Default)]
+struct Caches {
+    watches: JsonCache<Watch>,
+    parts: JsonCache<StoredPart>,
+    pieces: JsonCache<Items>,
+}
+
 /// The baselines of one fleet.
 #[derive(Clone)]
 pub struct Baselines {
     database: Database,
     fleet: String,
+    caches: Arc<Caches>,
 }
 
 impl Baselines {
     pub(super) fn new(database: Database, fleet: &str) -> Self {
-        let fleet = fleet.to_owned();
-        Self { database, fleet }
+        Self {
+            database,
+            fleet: fleet.to_owned(),
+            caches: Arc::default(),
+        }
     }
 
-    /// Returns the files to read on each host: those in its baseline, and those that drifted.
-    pub async fn watches(&self) -> Result<HashMap<String, Arc<Watch>>> {
+    /// Whether no host of the fleet has a baseline.
+    pub async fn is_empty(&self) -> Result<bool> {
+        let sql = select_in_fleet("revision", "baselines", "LIMIT 1");
         let fleet = self.fleet.clone();
-        self.database.read(move |db| watches(db, &fleet)).await
+        let read = move |db: &Connection| Ok(db.first::<(i64,)>(&sql, [&fleet])?.is_none());
+        self.database.read(read).await
+    }
+
+    /// Returns those of `paths` that no baseline of the fleet lists.
+    pub async fn unlisted(&self, mut paths: Vec<String>) -> Result<Vec<String>> {
+        let sql = select_in_fleet("DISTINCT watch", "baselines", "");
+        let fleet = self.fleet.clone();
+        let read = move |db: &Connection| {
+            for (digest,) in db.all::<(String,)>(&sql, [&fleet])? {
+                let watch: Watch = texts::get_json(db, &digest)?;
+                paths.retain(|path| !watch.values().any(|scope| scope.listed.contains(path)));
+                if paths.is_empty() {
+                    break;
+                }
+            }
+            Ok(paths)
+        };
+        self.database.read(read).await
+    }
+
+    /// Returns the files to read on a host: those in its baseline, and those that drifted. `None`
+    /// if it has no baseline.
+    pub async fn watch(&self, host: &str) -> Result<Option<Arc<Watch>>> {
+        let (fleet, host, caches) = (self.fleet.clone(), host.to_owned(), self.caches.clone());
+        let read = move |db: &_| watch(db, &caches, &fleet, &host);
+        self.database.read(read).await
     }
 
     /// Loads a host's baseline with the texts of its items, except the digests in `known`.
     pub async fn get(&self, host: &str, known: BTreeSet<String>) -> Result<Option<Baseline>> {
-        let (fleet, host) = (self.fleet.clone(), host.to_owned());
-        let load = move |db: &_| load(db, &fleet, &host, &known);
+        let (fleet, host, caches) = (self.fleet.clone(), host.to_owned(), self.caches.clone());
+        let load = move |db: &_| load(db, &caches, &fleet, &host, &known);
         self.database.read(load).await
     }
 
@@ -105,36 +145,35 @@ fn select_in_fleet(columns: &str, table: &str, rest: &str) -> String {
     )
 }
 
-fn watches(db: &Connection, fleet: &str) -> DbResult<HashMap<String, Arc<Watch>>> {
-    let sql = select_in_fleet("hosts.name, watch", "baselines", "");
-    let rows: Vec<(String, String)> = db.all(&sql, [fleet])?;
-    let mut shared: HashMap<String, Arc<Watch>> = HashMap::new();
-    let mut all = HashMap::new();
-    for (host, digest) in rows {
-        if !shared.contains_key(&digest) {
-            shared.insert(digest.clone(), Arc::new(texts::get_json(db, &digest)?));
-        }
-        all.extend(shared.get(&digest).map(|watch| (host, watch.clone())));
-    }
-    let is_open = "AND latest_end IS NULL";
-    let sql = select_in_fleet("hosts.name, probe, paths", "windows", is_open);
-    let open: Vec<(String, String, String)> = db.all(&sql, [fleet])?;
-    for (host, probe, paths) in open {
-        let Some(watch) = all.get_mut(&host).filter(|w| w.contains_key(&probe)) else {
+fn watch(
+    db: &Connection,
+    caches: &Caches,
+    fleet: &str,
+    host: &str,
+) -> DbResult<Option<Arc<Watch>>> {
+    let sql = select_in_fleet("hosts.id, watch", "baselines", "AND hosts.name = ?2");
+    let Some((host, digest)): Option<(i64, String)> = db.first(&sql, (fleet, host))? else {
+        return Ok(None);
+    };
+    let mut watch = caches.watches.get(db, &digest)?;
+    let sql = "SELECT probe, paths FROM windows WHERE host = ?1 AND latest_end IS NULL";
+    for (probe, paths) in db.all::<(String, String)>(sql, (host,))? {
+        let Some(scope) = watch.get(&probe) else {
             continue;
         };
         let mut paths: Vec<String> = serde_json::from_str(&paths)?;
-        paths.retain(|path| path.starts_with('/') && !watch[&probe].files.contains_key(path));
+        paths.retain(|path| path.starts_with('/') && !scope.files.contains_key(path));
         for path in paths {
-            let scope = Arc::make_mut(watch).entry(probe.clone()).or_default();
+            let scope = Arc::make_mut(&mut watch).entry(probe.clone()).or_default();
             scope.files.insert(path, Syntax::Hashed);
         }
     }
-    Ok(all)
+    Ok(Some(watch))
 }
 
 fn load(
     db: &Connection,
+    caches: &Caches,
     fleet: &str,
     host: &str,
     known: &BTreeSet<String>,
@@ -145,30 +184,28 @@ fn load(
     else {
         return Ok(None);
     };
-    let mut watch: Watch = texts::get_json(db, &watch)?;
+    let watch = caches.watches.get(db, &watch)?;
     let mut baseline = Baseline {
         head: serde_json::from_str(&head)?,
         ..Baseline::default()
     };
     // Each level is fetched in one query, because every query to a server costs a round trip.
     let parts: Parts = serde_json::from_str(&parts)?;
-    let found = texts::get_all(db, parts.values().map(|(_, digest)| &**digest).collect())?;
-    let parse = |(_, digest): &(Time, String)| texts::parse(digest, found.get(digest));
-    let listings: Vec<StoredPart> = parts.values().map(parse).collect::<DbResult<_>>()?;
-    let pieces = listings.iter().flat_map(|listing| &listing.pieces);
-    let pieces = texts::get_all(db, pieces.map(String::as_str).collect())?;
-    for ((name, (saved_at, _)), listing) in parts.into_iter().zip(listings) {
-        let mut items = listing.items;
-        for piece in &listing.pieces {
-            items.extend(texts::parse::<Items>(piece, pieces.get(piece))?);
-        }
+    let digests = parts.values().map(|(_, digest)| digest.as_str());
+    let listings = caches.parts.get_all(db, digests)?;
+    let digests = listings.values().flat_map(|listing| &listing.pieces);
+    let pieces = caches.pieces.get_all(db, digests.map(String::as_str))?;
+    for (name, (saved_at, digest)) in &parts {
+        let listing = &listings[digest.as_str()];
+        let more = listing.pieces.iter().flat_map(|it| &*pieces[it.as_str()]);
+        let items = listing.items.iter().chain(more);
         let part = Part {
-            saved_at,
-            recipe: listing.recipe,
-            scope: watch.remove(&name).unwrap_or_default(),
-            items,
+            saved_at: *saved_at,
+            recipe: listing.recipe.clone(),
+            scope: watch.get(name).cloned().unwrap_or_default(),
+            items: items.map(|(name, it)| (name.clone(), it.clone())).collect(),
         };
-        baseline.parts.insert(name, part);
+        baseline.parts.insert(name.clone(), part);
     }
     let items = baseline.parts.values().flat_map(|part| part.items.values());
     let wanted = items.filter_map(|item| item.text.as_deref());

@@ -17,6 +17,7 @@ mod handle;
 mod hosts;
 mod import;
 mod incidents;
+mod json_cache;
 mod key;
 mod key_values;
 mod last_known;

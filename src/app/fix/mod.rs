@@ -8,7 +8,6 @@ use std::collections::HashMap;
 
 use async_trait::async_trait;
 
-use super::baseline::Watches;
 use crate::error::{Error, Result};
 use crate::model::{Facts, Host, HostReport, Sweep, Time};
 use crate::remedy::error::FixResult;
@@ -27,7 +26,6 @@ pub struct Applied {
 
 struct ScanReader<'a> {
     job: &'a Job<'a>,
-    watches: Watches,
 }
 
 #[async_trait(?Send)]
@@ -36,7 +34,7 @@ impl HostReader for ScanReader<'_> {
         let Job {
             scanner, runtime, ..
         } = self.job;
-        let read = scanner.rescan_host(host, runtime, &self.watches);
+        let read = scanner.rescan_host(host, runtime);
         read.await.map_err(|error| error.to_string())
     }
 }
@@ -59,10 +57,7 @@ impl Job<'_> {
         let mut scan = self.scan("and no host was changed").await?;
         let hosts = self.everyone.iter().chain(&self.fleet.hosts);
         let hosts: HashMap<String, Host> = hosts.map(|h| (h.name.clone(), h.clone())).collect();
-        let reader = ScanReader {
-            job: self,
-            watches: self.scanner.watches().await?,
-        };
+        let reader = ScanReader { job: self };
         let mut executor = HostExecutor {
             reader: &reader,
             hooks: Hooks {

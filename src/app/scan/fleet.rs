@@ -40,21 +40,19 @@ impl Scanner {
                 Recorded::new(hosts[at].0, hosts[at].1, at, Err(failure)).save(folder)?;
             }
         }
-        let (watches, key) = (self.watches().await?, self.digest_key());
-        let shared = Arc::new((self.clone(), runtime.clone(), watches, key));
+        if let Some(baseline) = &self.baseline {
+            baseline.check_dropped_paths().await?;
+        }
+        let shared = Arc::new((self.clone(), runtime.clone(), self.digest_key()));
         let (stopping, stopped) = watch::channel(false);
         // A host counts as a fork until it is stored, so at most `forks` hosts' facts exist at once.
         let start = |at: usize| {
             let (shared, mut stopped) = (shared.clone(), stopped.clone());
             let host = fleet.hosts[at].clone();
             let work = move || async move {
-                let (scanner, runtime, watches, key) = &*shared;
+                let (scanner, runtime, key) = &*shared;
                 let key = key.clone();
-                let sweep = SweepContext {
-                    runtime,
-                    watches,
-                    key,
-                };
+                let sweep = SweepContext { runtime, key };
                 let stop = stopped.wait_for(|&stopped| stopped).map(drop);
                 let result = scanner.scan_host((at, &host), sweep, stop).await?;
                 Some(HostResult {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::scanner::Scanner;
 use super::warnings;
-use crate::app::baseline::Watches;
 use crate::app::recording::{ReadResult, Recorded};
 use crate::baseline::HostSnapshot;
 use crate::error::{Error, Result};
@@ -38,7 +37,6 @@ impl From<HostReport> for HostResult {
 /// What the hosts of one sweep share.
 pub struct SweepContext<'a> {
     pub runtime: &'a ScanRuntime,
-    pub watches: &'a Watches,
     pub key: DigestKey,
 }
 
@@ -50,8 +48,12 @@ impl Scanner {
         sweep: SweepContext<'_>,
         stop: impl Future,
     ) -> Option<HostResult> {
+        let watch = match &self.baseline {
+            Some(baseline) => baseline.watch(&host.name).await,
+            None => None,
+        };
         let options = Options {
-            watch: sweep.watches.of(&host.name),
+            watch,
             ..sweep.runtime.options.clone()
         };
         let (facts, probes) = match HostProbes::new(&self.catalog, host, &options.expectations) {
@@ -86,14 +88,9 @@ impl Scanner {
         &self,
         host: &Host,
         runtime: &ScanRuntime,
-        watches: &Watches,
     ) -> Result<(HostReport, Facts)> {
         let key = self.digest_key();
-        let sweep = SweepContext {
-            runtime,
-            watches,
-            key,
-        };
+        let sweep = SweepContext { runtime, key };
         let result = self.scan_host((0, host), sweep, std::future::pending::<()>());
         let result = result.await.ok_or(Error::new("the scan was interrupted"))?;
         if let Some(Failure { stage, message, .. }) = &result.report.error {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::required::Required;
-use crate::app::baseline::{Baselining, Watches};
+use crate::app::baseline::Baselining;
 use crate::error::{Error, Result};
 use crate::history::History;
 use crate::model::{Shards, Sweep, Time};
@@ -52,17 +52,13 @@ pub fn operator() -> String {
 }
 
 impl Scanner {
-    /// What must be read on each host because of its baseline.
-    pub async fn watches(&self) -> Result<Watches> {
-        match &self.baseline {
-            Some(baseline) => baseline.watches().await,
-            None => Ok(Watches::default()),
-        }
-    }
-
     /// Removes the baseline probes if the fleet has no baseline, so they are not recorded as run.
     pub async fn drop_unused_baselines(mut self) -> Result<Self> {
-        if self.watches().await?.is_empty() {
+        let is_unused = match &self.baseline {
+            Some(baseline) => baseline.is_unused().await?,
+            None => true,
+        };
+        if is_unused {
             (self.baseline, self.catalog) = (None, self.catalog.of_services());
         }
         Ok(self)

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::Args;
 
+use crate::app::playbooks;
 use crate::app::probes::{self, Suggestions};
-use crate::app::{baseline::Watches, playbooks};
 use crate::budget::Budget;
 use crate::cli::connection_args::ConnectionArgs;
 use crate::cli::exit::{print, warn};
@@ -179,10 +179,10 @@ impl TestCommand {
         let mut scanner = args.scanner(&settings, policy, Some(&fleet))?;
         scanner.catalog = catalog;
         block_on(async {
-            let (reader, watches) = (args.runtime(&fleet, &settings)?, Watches::default());
+            let reader = args.runtime(&fleet, &settings)?;
             let mut checks = Vec::new();
             for host in &fleet.hosts {
-                match scanner.rescan_host(host, &reader, &watches).await {
+                match scanner.rescan_host(host, &reader).await {
                     Ok((host, facts)) => {
                         print(&report::seen(&name, &host, &facts))?;
                         let found = matches!(host.status, Status::Stale | Status::Failed);
