@@ -74,11 +74,15 @@ class Case:
     journal_mib: int = 0
     last: str = ":"
 
-    def set_up(self, host: Host) -> None:
+    def set_up(self, scanner: Path, host: Host) -> None:
         host.play(self.script)
         while self.journal_mib and int(host.play(FILL_JOURNAL)) < self.journal_mib:
             pass
         host.play(self.last)
+        if "--baseline" in self.options:
+            saved = host.lab.run(scanner, "baseline", "save", "-i", host.lab.inventory)
+            if saved.returncode:
+                raise LabError(f"the baseline was not saved: {saved.stdout}{saved.stderr[-500:]}")
 
     def scan(self, scanner: Path, host: Host) -> list[str]:
         inventory = ["-i", str(host.lab.inventory), "--limit", host.name]
@@ -97,6 +101,7 @@ CASES = {
     "plain": Case("nginx and sshd in sync, with those two probes", PLAIN, options=TWO_PROBES),
     "stale": Case("the same after an edit", f"{PLAIN}; site two", "stale", TWO_PROBES),
     "default": Case("nginx and sshd in sync, with every probe and history", PLAIN),
+    "baseline": Case("the same with --baseline", PLAIN, options=("--baseline",)),
     "services": Case("every probed service", EVERY_SERVICE),
     "sites": Case("2,000 nginx sites", SITES),
     "sites-stale": Case("the same after an edit", f"{SITES}site two 8081", "stale"),

@@ -77,7 +77,7 @@ def main() -> None:
         for name in args.case or CASES:
             lab.down()
             case, [host] = CASES[name], lab.up(["web"])
-            case.set_up(host)
+            case.set_up(args.scanner, host)
             print(f"{name}: {case.about}", flush=True)
             (profile if args.profile else clock)(case, args.scanner, host, args.runs)
     finally:

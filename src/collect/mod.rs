@@ -16,8 +16,9 @@ mod unit;
 mod validate;
 
 use std::collections::BTreeSet;
+use std::pin::pin;
 
-use futures::future::{OptionFuture, join, join_all};
+use futures::future::{FutureExt, OptionFuture, join, join_all, maybe_done};
 use futures::join;
 
 use crate::container::{self, definition};
@@ -69,6 +70,7 @@ pub async fn collect(
                 offer: offer.as_ref().filter(|_| attempt == 1),
                 key,
                 redactor: &redactor,
+                sums: Default::default(),
                 probes,
                 options,
             };
@@ -92,36 +94,57 @@ async fn read<'a>(host: &'a Host<'a>) -> (Facts, bool) {
     let began = Time::now();
     let probes = &Vec::from_iter(host.probes.own.probes())[..];
     let mut facts = describe(host, probes);
-    let found = Phase::Find.run(find(host, probes, &mut facts)).await;
+    let mut located = pin!(maybe_done(Phase::State.run(state::locate(host))));
+    let found = Phase::Find.run(find(host, probes, &mut facts));
+    let found = beside(located.as_mut(), found).await;
+    let known = Phase::State.run(state::read_stopped(host, &found.instances));
     let shared = Shared {
         host,
         surveys: found.surveys,
         definitions: definition::Files::new(host),
     };
-    let (collected, (idle, stopped)) = join!(
+    let (collected, (idle, stopped), known, ()) = join!(
         services(&shared, found.instances, &found.containers),
         Phase::IdleUnits.run(join(
             unit::triggers::collect(host, found.triggers.as_ref()),
             unit::stopped::list(host, probes),
         )),
+        known,
+        located.as_mut(),
     );
     facts.stopped_units = stopped;
-    let rechecks =
-        (collected.iter()).map(|it| recheck::is_stable(host, &it.facts, &it.files_to_recheck));
-    let stable = Phase::Recheck.run(join_all(rechecks)).await;
-    for (service, stable) in collected.into_iter().zip(&stable) {
-        add_service(&mut facts, service.facts, *stable);
+    let mut files_to_recheck = Vec::new();
+    for service in collected {
+        add_service(&mut facts, service.facts);
+        files_to_recheck.push(service.files_to_recheck);
     }
     unit::triggers::merge(&mut facts.services, idle);
-    if let Some(watch) = &host.options.watch {
-        let state = state::collect(host, watch, &facts.services);
-        facts.state = Some(Phase::State.run(state).await);
+    let rechecks = (facts.services.iter().zip(&files_to_recheck))
+        .map(|(service, files)| recheck::is_stable(host, service, files));
+    let located = located.take_output().expect("it was awaited above");
+    let (stable, state) = join!(
+        Phase::Recheck.run(join_all(rechecks)),
+        Phase::State.run(state::read(host, located, &known, &facts.services)),
+    );
+    facts.state = state;
+    for (service, _) in (facts.services.iter_mut().zip(&stable)).filter(|(_, is)| !**is) {
+        let reason = "it kept changing while it was being read";
+        (service.gaps).push(Gap::new(reason, "scan again when the rollout has ended"));
     }
     if host.system.read_only {
         read_only::replace_hints(&mut facts);
     }
     facts.until = host.system.now + (Time::now() - began);
     (facts, !stable.contains(&false))
+}
+
+/// Runs `work`. `other` shares its rounds, and need not have ended when `work` has.
+async fn beside<T>(other: impl Future, work: impl Future<Output = T>) -> T {
+    tokio::select! {
+        biased;
+        never = other.then(|_| std::future::pending()) => never,
+        output = work => output,
+    }
 }
 
 /// The facts that the first round gives.
@@ -189,11 +212,7 @@ async fn services<'a>(
     collected
 }
 
-fn add_service(facts: &mut Facts, mut service: ServiceFacts, is_stable: bool) {
-    if !is_stable {
-        let reason = "it kept changing while it was being read";
-        (service.gaps).push(Gap::new(reason, "scan again when the rollout has ended"));
-    }
+fn add_service(facts: &mut Facts, mut service: ServiceFacts) {
     let same_name =
         |it: &ServiceFacts| it.probe == service.probe && it.instance == service.instance;
     if let Some(process) = &service.process

@@ -1,5 +1,6 @@
 //! What all services of one host share while the host is being read.
 
+use super::sums::Sums;
 use crate::model::{DigestKey, SshOffer};
 use crate::probe::host_probes::HostProbes;
 use crate::probe::is_excluded;
@@ -34,6 +35,8 @@ pub struct Host<'a> {
     pub offer: Option<&'a SshOffer>,
     pub key: &'a DigestKey,
     pub redactor: &'a Redactor,
+    /// Filled only in a scan with baselines.
+    pub sums: Sums,
     pub options: &'a Options,
     pub probes: &'a HostProbes,
 }

@@ -108,6 +108,16 @@ pub struct Scope {
     pub listed: BTreeSet<String>,
 }
 
+impl Scope {
+    pub const EMPTY: Self = Self {
+        files: BTreeMap::new(),
+        patterns: BTreeMap::new(),
+        trees: BTreeMap::new(),
+        forks: BTreeMap::new(),
+        listed: BTreeSet::new(),
+    };
+}
+
 /// For each part of a baseline, the files that a scan must read.
 pub type Watch = BTreeMap<String, Scope>;
 

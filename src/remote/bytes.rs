@@ -15,10 +15,18 @@ pub fn to_text(bytes: &[u8]) -> String {
     text
 }
 
+fn is_raw_byte(c: char) -> bool {
+    u32::from(c) >= RAW_BYTE_BASE + 0x80
+}
+
+/// Whether the text may stand for other bytes than its own UTF-8.
+pub fn has_raw_bytes(text: &str) -> bool {
+    !text.is_ascii() && text.contains(is_raw_byte)
+}
+
 /// Quotes `text` as one shell word that expands to the original bytes.
 pub fn quote(text: &str) -> String {
-    let is_raw_byte = |c: char| u32::from(c) >= RAW_BYTE_BASE + 0x80;
-    if !text.contains(is_raw_byte) {
+    if !has_raw_bytes(text) {
         return shell_word(text);
     }
     let piece = |c: char| match is_raw_byte(c) {

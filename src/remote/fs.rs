@@ -89,7 +89,6 @@ struct Cache {
     of_processes: HashMap<String, Option<String>>,
     unenterable: HashSet<String>,
     unlistable: HashSet<String>,
-    access_times_kept: HashSet<String>,
 }
 
 #[derive(Clone)]
@@ -97,6 +96,7 @@ pub struct Fs<'a> {
     remote: &'a Remote,
     pub view: View,
     cache: Arc<Mutex<Cache>>,
+    access_times_kept: Arc<Mutex<HashSet<String>>>,
     /// If set, only the access times of the files on these paths that changed after this time are kept.
     keeps_only: Option<Arc<(Vec<String>, Time)>>,
 }
@@ -126,6 +126,7 @@ impl<'a> Fs<'a> {
             remote,
             view,
             cache: Arc::default(),
+            access_times_kept: Arc::default(),
             keeps_only: None,
         }
     }
@@ -138,6 +139,12 @@ impl<'a> Fs<'a> {
 
     pub fn keeping_no_access_time(self) -> Self {
         self.keeping_access_times(Vec::new(), Time::default())
+    }
+
+    /// Its reads then use up nothing of the others' [`MAX_ACCESS_TIMES_KEPT`].
+    pub fn with_own_limit_on_access_times(mut self) -> Self {
+        self.access_times_kept = Arc::default();
+        self
     }
 
     fn cache(&self) -> MutexGuard<'_, Cache> {
@@ -355,7 +362,7 @@ impl<'a> Fs<'a> {
         if !stat.is_regular() || ctime < *booted || !stat.accessed_at.is_some_and(would_move) {
             return false;
         }
-        let kept = &mut self.cache().access_times_kept;
+        let mut kept = (self.access_times_kept.lock()).unwrap_or_else(PoisonError::into_inner);
         if kept.len() < MAX_ACCESS_TIMES_KEPT {
             kept.insert(real.to_owned());
         }

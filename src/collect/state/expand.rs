@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use futures::future::join_all;
+use futures::join;
 
 use super::files::{Wanted, is_volatile};
 use super::paths::{read_whole, unreadable};
@@ -84,6 +85,13 @@ pub async fn patterns(
     gaps.extend(hidden.iter().flatten().map(|path| unreadable(host, path)));
     let mut tops: Vec<String> = tops.into_iter().flatten().collect();
     tops.retain(|path| !except.matches(path));
+    if deep {
+        // Most are folders, and a listing of anything else is empty.
+        let as_folder = |path: &String| format!("{}/", path.trim_end_matches('/'));
+        let is_unknown = |path: &&String| host.fs.known(path).is_none();
+        let unknown = Vec::from_iter(tops.iter().filter(is_unknown).map(as_folder));
+        host.fs.prefetch(&unknown).await;
+    }
     let found = join_all(tops.iter().map(|path| host.fs.resolve(path))).await;
     let own = join_all(tops.iter().map(|path| super::files::link_at(host, path))).await;
     let mut folders: Vec<Folder> = Vec::new();
@@ -147,7 +155,12 @@ pub async fn patterns(
                 paths.extend(takes(stat.is_folder(), stat.is_link()).then_some(path));
             }
         }
-        let ends = join_all(links.iter().map(|(_, path)| host.fs.resolve(path))).await;
+        // The next level is listed while this one's links are followed.
+        let next = (folders.iter()).filter(|_| entered + folders.len() <= MAX_FILES);
+        let (ends, _) = join!(
+            join_all(links.iter().map(|(_, path)| host.fs.resolve(path))),
+            join_all(next.map(|folder| host.fs.list(&folder.real))),
+        );
         for ((folder, path), end) in links.into_iter().zip(ends) {
             if end.stat().is_some_and(|stat| stat.is_folder()) && !except.matches(&end.real) {
                 folders.extend(folder.through_link(path, end.real));

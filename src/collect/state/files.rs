@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use futures::join;
 
-use super::paths::{touched, unchanged_since, unreadable};
+use super::paths::{fs_for, touched, unchanged_since, unreadable};
 use super::text;
 use crate::host::context::Host;
+use crate::host::sums;
 use crate::model::{Found, Item, PartFacts, Scope, Syntax, Time, text_id};
 use crate::probe::Probe;
-use crate::remote::fs::{Lookup, Resolved, file_name, parent};
+use crate::remote::fs::{Fs, Lookup, Resolved, file_name, parent};
 use crate::remote::stat::Stat;
 
 /// A longer file is only hashed.
@@ -159,14 +160,19 @@ async fn content(
         let mut names = text::originals(path).chain(text::originals(real));
         names.any(|name| state.only_hashed.matches(name))
     });
-    let raw = async {
-        let wanted = known.is_none() && !only_hashed && may_show(syntax, resolved, stat);
-        match wanted && !host.fs.holds_private_key(real).await {
-            true => host.fs.read(real).await.filter(|raw| !raw.contains('\0')),
-            false => None,
-        }
+    // A listed file may be one that a playbook ties to a service, wherever it is.
+    let fs = match probe.state().is_some() && syntax != Syntax::Public {
+        true => fs_for(host, real),
+        false => host.fs.clone(),
     };
-    let (sum, raw) = join!(host.fs.sha256(real), raw);
+    let (sum, raw) = match known.is_none() && !only_hashed && may_show(syntax, resolved, stat) {
+        true => sum_and_text(&fs, real, stat).await,
+        false => match host.sums.get(real, stat) {
+            Some(sum) => (Some(sum), None),
+            None => (fs.sha256(real).await, None),
+        },
+    };
+    let raw = raw.filter(|raw| !raw.contains('\0'));
     let counted = match raw.as_deref().filter(|_| syntax == Syntax::Crontab) {
         // `crontab` writes the time of day into a comment.
         Some(raw) => text::without_comments(raw).collect::<Vec<_>>().join("\n"),
@@ -176,6 +182,24 @@ async fn content(
     let redacted = raw.and_then(|raw| text::stored(host.redactor, probe, path, syntax, &raw));
     let known = known.filter(|_| stat.size <= MAX_TEXT_BYTES);
     Some(redacted.or(known.map(str::to_owned)))
+}
+
+/// A file's SHA-256, and its text unless it holds a private key. Most files take one request.
+async fn sum_and_text(fs: &Fs<'_>, real: &str, stat: &Stat) -> (Option<String>, Option<String>) {
+    let text = fs.read_without_keys(real).await;
+    let text = text.filter(|text| !text.contains("PRIVATE KEY-----"));
+    if let Some(sum) = text.as_ref().and_then(|text| sums::of_whole(text, stat)) {
+        return (Some(sum), text);
+    }
+    if text.is_some_and(|text| text.contains('\0')) {
+        return (fs.sha256(real).await, None);
+    }
+    join!(fs.sha256(real), async {
+        match fs.holds_private_key(real).await {
+            true => None,
+            false => fs.read(real).await,
+        }
+    })
 }
 
 fn may_show(syntax: Syntax, resolved: &Resolved, stat: &Stat) -> bool {

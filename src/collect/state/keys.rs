@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::files::{about, is_volatile};
 use super::lines::named;
-use super::paths::{read_whole, unchanged_since, unreadable};
+use super::paths::{WholeFile, read_login_file, read_whole, unchanged_since, unreadable};
 use super::text::without_comments;
 use crate::host::context::Host;
 use crate::host::process;
@@ -19,7 +19,7 @@ use crate::probe::Globs;
 use crate::probe::dialect::Dialect;
 use crate::probe::state::{AuthorizedKeys, State};
 use crate::redact::Redactor;
-use crate::remote::fs::{Lookup, join, parent};
+use crate::remote::fs::{Listing, Lookup, join, parent};
 
 const SETTING: &str = "authorizedkeysfile";
 const MAX_INCLUDE_LEVELS: usize = 16;
@@ -43,21 +43,54 @@ struct Places {
     since: Time,
 }
 
-pub async fn read(host: &Host<'_>, state: &State, rule: &AuthorizedKeys) -> PartFacts {
+/// The files that sshd would look in.
+pub struct KeyFiles {
+    /// Whose keys each file holds, and its path.
+    files: BTreeSet<(String, String)>,
+    /// When sshd's config or the list of users last changed.
+    since: Time,
+    /// When the folders of homes last changed.
+    homes_since: Option<Time>,
+}
+
+pub async fn locate(host: &Host<'_>, rule: &AuthorizedKeys) -> Result<KeyFiles, Gap> {
+    let look_up = async |templates: &[String], users: &[User]| {
+        let of_user = |user| templates.iter().filter_map(move |it| file_of(it, user));
+        let files = users.iter().flat_map(of_user);
+        let files = BTreeSet::from_iter(files.map(|(user, path)| (user.to_owned(), path)));
+        join_all(files.iter().map(|(_, path)| host.fs.resolve(path))).await;
+        files
+    };
+    let (templates, users) = join!(templates(host, rule), async {
+        let (users, since) = users(host, rule).await?;
+        // Most hosts use the default, so do not wait for the config's includes.
+        look_up(&rule.default, &users).await;
+        Ok((users, since))
+    });
+    let ((templates, one), (users, other)) = (templates?, users?);
+    let homes = join_all(rule.homes.iter().map(|folder| host.fs.resolve(folder))).await;
+    let homes = homes.iter().filter(|folder| folder.stat().is_some());
+    Ok(KeyFiles {
+        files: look_up(&templates, &users).await,
+        since: one.max(other),
+        homes_since: homes.map(unchanged_since).max(),
+    })
+}
+
+pub async fn read(host: &Host<'_>, state: &State, located: Result<KeyFiles, Gap>) -> PartFacts {
     let mut part = PartFacts::default();
-    let (templates, users, mut since) = match join!(templates(host, rule), users(host, rule)) {
-        (Ok((templates, one)), Ok((users, other))) => (templates, users, one.max(other)),
-        (Err(gap), _) | (_, Err(gap)) => {
+    let KeyFiles {
+        files,
+        mut since,
+        homes_since,
+    } = match located {
+        Ok(located) => located,
+        Err(gap) => {
             part.gaps.push(gap);
             return part;
         }
     };
-    let files = users.iter().flat_map(|user| {
-        let templates = templates.iter();
-        templates.filter_map(move |template| file_of(template, user))
-    });
-    let files: BTreeSet<(&str, String)> = files.collect();
-    let texts = join_all(files.iter().map(|(_, path)| read_whole(host, path))).await;
+    let texts = join_all(files.iter().map(|(_, path)| read_login_file(host, path))).await;
     let word = state.item.as_deref().unwrap_or_default();
     let mut items: BTreeMap<String, (BTreeSet<String>, Time)> = BTreeMap::new();
     let general = since;
@@ -85,9 +118,7 @@ pub async fn read(host: &Host<'_>, state: &State, rule: &AuthorizedKeys) -> Part
     }
     let found = |(name, (about, at))| (name, named(String::from_iter(about), at));
     part.found = items.into_iter().map(found).collect();
-    let homes = join_all(rule.homes.iter().map(|folder| host.fs.resolve(folder))).await;
-    let homes = homes.iter().filter(|folder| folder.stat().is_some());
-    part.lists_since = homes.map(unchanged_since).chain([general]).max();
+    part.lists_since = homes_since.max(Some(general));
     part.listed_since = part.lists_since.max(Some(since));
     part
 }
@@ -126,7 +157,14 @@ fn file_of<'a>(template: &str, user: &'a User) -> Option<(&'a str, String)> {
 }
 
 async fn users(host: &Host<'_>, rule: &AuthorizedKeys) -> Result<(Vec<User>, Time), Gap> {
-    let homes = join_all(rule.homes.iter().map(|folder| host.fs.resolve(folder)));
+    let list = async |folder: &String| {
+        let resolved = host.fs.resolve(folder).await;
+        match resolved.end {
+            Lookup::Missing => Some(Listing::default()),
+            _ => host.fs.list(&resolved.real).await,
+        }
+    };
+    let homes = join_all(rule.homes.iter().map(list));
     let (listed, homes) = join!(read_whole(host, &rule.users), homes);
     let (text, since) = listed?;
     let text = text.ok_or_else(|| unreadable(host, &rule.users))?;
@@ -139,11 +177,7 @@ async fn users(host: &Host<'_>, rule: &AuthorizedKeys) -> Result<(Vec<User>, Tim
         _ => None,
     };
     let mut users: Vec<User> = without_comments(&text).filter_map(user).collect();
-    for (folder, resolved) in rule.homes.iter().zip(homes) {
-        if resolved.end == Lookup::Missing {
-            continue;
-        }
-        let entries = host.fs.list(&resolved.real).await;
+    for (folder, entries) in rule.homes.iter().zip(homes) {
         let entries = entries.ok_or_else(|| unreadable(host, folder))?;
         for (name, stat) in entries.iter().filter(|(_, stat)| stat.is_folder()) {
             let home = join(folder, name);
@@ -183,7 +217,8 @@ async fn templates(host: &Host<'_>, rule: &AuthorizedKeys) -> Result<(Vec<String
             ..Places::default()
         };
         if let Some(config) = config.or(usual.clone()) {
-            follow(host, base, &config, false, 0, &mut places).await?;
+            let file = read_login_file(host, &config).await;
+            follow(host, base, (&config, file), false, 0, &mut places).await?;
         }
         all.extend(places.general.unwrap_or_else(|| rule.default.clone()));
         all.extend(places.conditional);
@@ -212,7 +247,7 @@ fn flags(title: &str) -> (Option<String>, Option<Vec<String>>) {
 async fn follow(
     host: &Host<'_>,
     base: &str,
-    path: &str,
+    (path, file): (&str, WholeFile),
     in_block: bool,
     depth: usize,
     places: &mut Places,
@@ -221,7 +256,7 @@ async fn follow(
         let reason = format!("{path} is over {MAX_INCLUDE_LEVELS} levels of includes deep");
         return Err(Gap::new(reason, "look for an include that loops"));
     }
-    let (text, since) = read_whole(host, path).await?;
+    let (text, since) = file?;
     places.since = places.since.max(since);
     for setting in Dialect::Sshd.parse(&text.unwrap_or_default()) {
         let in_block = in_block || !setting.block.is_empty();
@@ -232,8 +267,9 @@ async fn follow(
                 if let Some(folder) = hidden.find(|folder| folder.folder.end != Lookup::Missing) {
                     return Err(unreadable(host, &folder.path));
                 }
-                for path in paths {
-                    Box::pin(follow(host, base, &path, in_block, depth + 1, places)).await?;
+                let files = join_all(paths.iter().map(|path| read_login_file(host, path))).await;
+                for file in paths.iter().map(String::as_str).zip(files) {
+                    Box::pin(follow(host, base, file, in_block, depth + 1, places)).await?;
                 }
             }
         } else if setting.is(SETTING) && in_block {

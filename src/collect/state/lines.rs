@@ -15,6 +15,12 @@ use crate::remote::fs::Lookup;
 
 const MAX_ITEMS: usize = 100_000;
 
+/// Looks up the sources' files, so that [`read`] takes one round.
+pub async fn prefetch(host: &Host<'_>, state: &State) {
+    let paths = (state.lines.iter()).flat_map(|it| it.file.iter().chain(&it.kept_in));
+    join_all(paths.map(|path| host.fs.resolve(path))).await;
+}
+
 /// If one source fails, nothing is listed: the items would each lack a part.
 pub async fn read(host: &Host<'_>, state: &State) -> PartFacts {
     let mut part = PartFacts::default();

@@ -1,4 +1,8 @@
 //! Takes a host's probes, and gives what a baseline holds: the services' files and the host's state.
+//!
+//! It adds no round to a usual scan, because each step runs beside a phase of the services:
+//! [`locate`] beside all of them, [`read_stopped`] beside the running services, and [`read`] beside
+//! the last check. Only `read` fetches the items, so that this takes one round and few processes.
 
 mod expand;
 mod files;
@@ -11,79 +15,138 @@ mod text;
 use futures::future::join_all;
 use futures::join;
 
+use super::find::instances::Instance;
 use crate::host::context::Host;
-use crate::model::{Scope, ServiceFacts, StateFacts, Watch, files_of};
-use crate::probe::state::State;
+use crate::model::{Gap, Scope, ServiceFacts, StateFacts, Syntax, files_of};
+use crate::probe::state::{Files, State};
 use crate::probe::{Globs, Probe};
+use expand::Expansion;
 use files::{ProbeFacts, Wanted};
+use keys::KeyFiles;
+use services::Known;
 
-pub async fn collect(host: &Host<'_>, watch: &Watch, services: &[ServiceFacts]) -> StateFacts {
-    let nothing = Scope::default();
-    let read = async |probe: &Probe| match probe.state() {
-        Some(state) => {
-            let before = watch.get(&probe.name).unwrap_or(&nothing);
-            let collected = of_state(host, probe, state, before).await;
-            (probe.name.clone(), collected)
-        }
-        None => {
-            let name = files_of(&probe.name);
-            let before = watch.get(&name).unwrap_or(&nothing);
-            (name, services::read(host, probe, services, before).await)
+/// The probes that have a part in the baseline. It is empty in a scan without baselines.
+pub struct Located<'a>(Vec<Part<'a>>);
+
+struct Part<'a> {
+    name: String,
+    probe: &'a Probe,
+    /// The files that the saved baseline covers.
+    before: &'a Scope,
+    /// The rest is what was found for a state probe.
+    expansions: Vec<Expansion>,
+    key_files: Option<Result<KeyFiles, Gap>>,
+}
+
+/// Finds the files that the state probes cover. It needs nothing from the services.
+pub async fn locate<'a>(host: &'a Host<'a>) -> Located<'a> {
+    static NOTHING: Scope = Scope::EMPTY;
+    let Some(watch) = &host.options.watch else {
+        return Located(Vec::new());
+    };
+    let locate = async |probe: &'a Probe| {
+        let name = match probe.state() {
+            Some(_) => probe.name.clone(),
+            None => files_of(&probe.name),
+        };
+        let before = watch.get(&name).unwrap_or(&NOTHING);
+        let (expansions, key_files) = match probe.state() {
+            Some(state) => locate_state(host, state, before).await,
+            None => {
+                services::prefetch(host, before).await;
+                (Vec::new(), None)
+            }
+        };
+        Part {
+            name,
+            probe,
+            before,
+            expansions,
+            key_files,
         }
     };
     let probes = host.probes.own.probes();
-    let probes: Vec<&Probe> = probes.filter(|probe| probe.libraries().is_none()).collect();
-    let all = join_all(probes.iter().copied().map(read)).await;
+    Located(join_all(probes.filter(|it| it.libraries().is_none()).map(locate)).await)
+}
+
+async fn locate_state(
+    host: &Host<'_>,
+    state: &State,
+    before: &Scope,
+) -> (Vec<Expansion>, Option<Result<KeyFiles, Gap>>) {
+    let (left_out, listed): (Vec<&String>, Vec<&String>) =
+        before.listed.iter().partition(|path| path.starts_with('!'));
+    let left_out = left_out.iter().map(|path| path[1..].to_owned());
+    let except = Globs::from(Vec::from_iter(state.except.iter().cloned().chain(left_out)));
+    let listed = Files {
+        paths: listed.into_iter().cloned().collect::<Vec<_>>().into(),
+        syntax: Syntax::Public,
+        includes: None,
+    };
+    let sources = state.files.iter().chain([&listed]);
+    let (expansions, key_files, ()) = join!(
+        join_all(sources.map(|source| expand::source(host, source, &except))),
+        async { Some(keys::locate(host, state.authorized_keys.as_ref()?).await) },
+        lines::prefetch(host, state),
+    );
+    (expansions, key_files)
+}
+
+/// Reads the config of the services that are installed and do not run. The future does not borrow
+/// `instances`, so that they can be read meanwhile.
+pub fn read_stopped<'a>(
+    host: &'a Host<'a>,
+    instances: &[Instance<'a>],
+) -> impl Future<Output = Known> + use<'a> {
+    let has_baselines = host.options.watch.is_some();
+    services::read_stopped(host, if has_baselines { instances } else { &[] })
+}
+
+/// Reads every item. `None` in a scan without baselines.
+pub async fn read(
+    host: &Host<'_>,
+    Located(parts): Located<'_>,
+    known: &Known,
+    services: &[ServiceFacts],
+) -> Option<StateFacts> {
+    host.options.watch.as_ref()?;
+    let read = async |part: Part<'_>| {
+        let (name, probe) = (part.name.clone(), part.probe);
+        let collected = match probe.state() {
+            Some(state) => read_state(host, state, part).await,
+            None => services::read(host, probe, services, known, part.before).await,
+        };
+        (name, probe.name.clone(), collected)
+    };
     let mut facts = StateFacts::default();
-    for (probe, (name, collected)) in probes.iter().zip(all) {
+    for (name, probe, collected) in join_all(parts.into_iter().map(read)).await {
         facts.parts.insert(name, collected.part);
         facts.texts.extend(collected.texts);
         let passed_over = collected.passed_over.into_iter();
-        (facts.passed_over).extend(passed_over.map(|instance| (probe.name.clone(), instance)));
+        (facts.passed_over).extend(passed_over.map(|instance| (probe.clone(), instance)));
     }
-    facts
+    Some(facts)
 }
 
-async fn of_state(host: &Host<'_>, probe: &Probe, state: &State, before: &Scope) -> ProbeFacts {
-    let named = async {
-        match &state.authorized_keys {
-            Some(rule) => keys::read(host, state, rule).await,
+async fn read_state(host: &Host<'_>, state: &State, part: Part<'_>) -> ProbeFacts {
+    let mut collected = ProbeFacts::default();
+    let mut wanted = Wanted::new();
+    for expansion in part.expansions {
+        expansion.add_to(&mut wanted, &mut collected.part);
+    }
+    collected.part.scope.listed.clone_from(&part.before.listed);
+    let files = files::read(host, part.probe, wanted, part.before, &mut collected);
+    let ((), named) = join!(files, async {
+        match part.key_files {
+            Some(files) => keys::read(host, state, files).await,
             None => lines::read(host, state).await,
         }
-    };
-    let (mut collected, named) = join!(files_of_state(host, probe, state, before), named);
+    });
     let part = &mut collected.part;
     part.found.extend(named.found);
     part.unread.extend(named.unread);
     part.gaps.extend(named.gaps);
     (part.lists, part.lists_since) = (named.lists, named.lists_since);
     (part.listed_since, part.recipe) = (named.listed_since, state.recipe());
-    collected
-}
-
-async fn files_of_state(
-    host: &Host<'_>,
-    probe: &Probe,
-    state: &State,
-    before: &Scope,
-) -> ProbeFacts {
-    let mut collected = ProbeFacts::default();
-    let mut wanted = Wanted::new();
-    let (left_out, listed): (Vec<&String>, Vec<&String>) =
-        before.listed.iter().partition(|path| path.starts_with('!'));
-    let left_out = left_out.iter().map(|path| path[1..].to_owned());
-    let except = Globs::from(Vec::from_iter(state.except.iter().cloned().chain(left_out)));
-    let listed = crate::probe::state::Files {
-        paths: listed.into_iter().cloned().collect::<Vec<_>>().into(),
-        syntax: crate::model::Syntax::Public,
-        includes: None,
-    };
-    let sources = state.files.iter().chain([&listed]);
-    let found = join_all(sources.map(|source| expand::source(host, source, &except))).await;
-    for expansion in found {
-        expansion.add_to(&mut wanted, &mut collected.part);
-    }
-    collected.part.scope.listed.clone_from(&before.listed);
-    files::read(host, probe, wanted, before, &mut collected).await;
     collected
 }

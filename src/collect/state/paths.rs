@@ -2,11 +2,12 @@
 
 use chrono::TimeDelta;
 
+use crate::discover::RULES;
 use crate::host::context::Host;
 use crate::host::files::Reader;
 use crate::model::{Gap, Time};
 use crate::probe::Globs;
-use crate::remote::fs::{Lookup, MAX_FILE_BYTES, Resolved, parent};
+use crate::remote::fs::{Fs, Lookup, MAX_FILE_BYTES, Resolved, parent};
 use crate::remote::stat::Stat;
 
 pub fn unreadable(host: &Host<'_>, path: &str) -> Gap {
@@ -51,19 +52,40 @@ pub fn touched(resolved: &Resolved) -> Time {
     times.max().unwrap_or_default()
 }
 
-/// A whole file as it is on the host, or `None` if there is no such regular file.
-pub async fn read_whole(host: &Host<'_>, path: &str) -> Result<(Option<String>, Time), Gap> {
+/// The way to read a file. Keeping its access time takes processes on the host, and that of one of
+/// the system's own files is never evidence of a load.
+pub fn fs_for<'a>(host: &Host<'a>, real: &str) -> Fs<'a> {
+    match RULES.never_paths.matches(real) {
+        true => host.fs.clone().keeping_no_access_time(),
+        false => host.fs.clone(),
+    }
+}
+
+/// A file's text, or `None` if there is no such regular file, and since when that is so.
+pub type WholeFile = Result<(Option<String>, Time), Gap>;
+
+pub async fn read_whole(host: &Host<'_>, path: &str) -> WholeFile {
     let resolved = host.fs.resolve(path).await;
-    let text = match &resolved.end {
+    read_resolved(host, &fs_for(host, &resolved.real), path, &resolved).await
+}
+
+/// As [`read_whole`], for a file that sshd reads at any login. Its access time shows no load.
+pub async fn read_login_file(host: &Host<'_>, path: &str) -> WholeFile {
+    let fs = host.fs.clone().keeping_no_access_time();
+    read_resolved(host, &fs, path, &fs.resolve(path).await).await
+}
+
+async fn read_resolved(host: &Host<'_>, fs: &Fs<'_>, path: &str, file: &Resolved) -> WholeFile {
+    let text = match &file.end {
         Lookup::Hidden => return Err(unreadable(host, path)),
         Lookup::Found(stat) if stat.is_regular() => {
             let text = match stat.size <= MAX_FILE_BYTES as u64 {
-                true => host.fs.read(&resolved.real).await,
+                true => fs.read(&file.real).await,
                 false => None,
             };
             Some(text.ok_or_else(|| unreadable(host, path))?)
         }
         _ => None,
     };
-    Ok((text, unchanged_since(&resolved)))
+    Ok((text, unchanged_since(file)))
 }

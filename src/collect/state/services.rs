@@ -1,12 +1,16 @@
 //! Takes a service probe, and gives its files for a baseline, even if the service is stopped.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
+use futures::join;
 
+use super::expand::Expansion;
 use super::files::{ProbeFacts, Wanted, is_volatile};
 use super::{expand, files};
 use crate::collect::config::{load, vars};
+use crate::collect::find::instances::Instance;
+use crate::collect::find::prefetch::paths as usual_paths;
 use crate::host::config::Config;
 use crate::host::context::Host;
 use crate::host::files::Gathered;
@@ -15,20 +19,79 @@ use crate::host::process::Process;
 use crate::host::service::Service;
 use crate::model::{FileFacts, FolderFacts, Role, Scope, ServiceFacts, Syntax};
 use crate::probe::template::Vars;
-use crate::probe::{Globs, Probe, file_glob, name_matches};
-use crate::remote::fs::join;
+use crate::probe::{Globs, Probe, file_glob, has_wildcard, name_matches};
+use crate::remote::fs::{join, parent};
+
+/// What is known of the services before their facts are complete.
+pub struct Known {
+    /// By process id.
+    roots: HashMap<u32, Root>,
+    /// By the name of its probe, what a stopped service would read.
+    stopped: HashMap<String, Gathered>,
+}
+
+/// How a process's view of the files differs from the host's.
+#[derive(Clone, Copy)]
+struct Root {
+    contained: bool,
+    own_mounts: bool,
+}
+
+impl Root {
+    fn of(process: &Process) -> Self {
+        Self {
+            contained: process.contained,
+            own_mounts: process.own_mounts,
+        }
+    }
+}
+
+/// Looks up what the baseline covers. The service itself may see it through mounts of its own.
+pub async fn prefetch(host: &Host<'_>, before: &Scope) {
+    let folders = before.patterns.keys().map(|pattern| parent(pattern));
+    let folders = BTreeSet::from_iter(folders.filter(|folder| !has_wildcard(folder)));
+    let listed = folders.iter().map(|folder| join(folder, ""));
+    let others = (before.files.keys()).filter(|path| !folders.contains(parent(path)));
+    let paths = Vec::from_iter(listed.chain(others.cloned()));
+    host.fs.prefetch(&paths).await;
+    join!(
+        join_all(before.files.keys().map(|path| host.fs.resolve(path))),
+        expand_trees(host, before),
+    );
+}
+
+pub fn read_stopped<'a>(
+    host: &'a Host<'a>,
+    instances: &[Instance<'a>],
+) -> impl Future<Output = Known> + use<'a> {
+    let processes = instances.iter().filter_map(|it| it.process.as_ref());
+    let roots = processes.map(|it| (it.pid, Root::of(it))).collect();
+    let mut stopped =
+        HashMap::<_, _>::from_iter(instances.iter().map(|it| (&it.probe.name, it.probe)));
+    for running in instances.iter().filter(|it| it.process.is_some()) {
+        stopped.remove(&running.probe.name);
+    }
+    let mut stopped = Vec::from_iter(stopped.into_values());
+    stopped.sort_by_key(|probe| &probe.name);
+    async move {
+        let read = async |probe: &Probe| (probe.name.clone(), when_stopped(host, probe).await);
+        let stopped = HashMap::from_iter(join_all(stopped.into_iter().map(read)).await);
+        Known { roots, stopped }
+    }
+}
 
 pub async fn read(
     host: &Host<'_>,
     probe: &Probe,
     all: &[ServiceFacts],
+    known: &Known,
     before: &Scope,
 ) -> ProbeFacts {
     let own: Vec<&ServiceFacts> = all.iter().filter(|s| s.probe == probe.name).collect();
     let mut collected = ProbeFacts::default();
     let mut wanted = Wanted::new();
     let mut scope = before.clone();
-    let contained = join_all(own.iter().map(|service| is_contained(host, service))).await;
+    let contained = join_all(own.iter().map(|it| is_contained(host, it, known))).await;
     for (service, contained) in own.iter().zip(contained) {
         let exists = |file: &&FileFacts| file.times.is_some();
         let mut existing = service.files.iter().filter(exists);
@@ -41,10 +104,10 @@ pub async fn read(
         }
     }
     let is_stopped = !own.is_empty() && own.iter().all(|service| service.process.is_none());
-    let when_stopped = match is_stopped {
-        true => when_stopped(host, probe).await,
-        false => Gathered::default(),
-    };
+    let early = known.stopped.get(&probe.name).filter(|_| is_stopped);
+    let late = (is_stopped && early.is_none()).then(|| when_stopped(host, probe));
+    let late = OptionFuture::from(late).await.unwrap_or_default();
+    let when_stopped = early.unwrap_or(&late);
     take(
         &when_stopped.files,
         &when_stopped.folders,
@@ -68,15 +131,12 @@ pub async fn read(
         (scope.trees).extend(folders.map(|folder| (folder.clone(), Syntax::Hashed)));
     }
 
-    // A service's folder may have links to its data.
-    let (nothing, data) = (Globs::default(), Globs::from(vec!["/var/*".to_owned()]));
-    let flat = scope.patterns.iter().map(|entry| (entry, false));
-    let patterns = flat.chain(scope.trees.iter().map(|entry| (entry, true)));
-    let expansions = patterns.map(|((pattern, &syntax), deep)| {
-        let except = if deep { &data } else { &nothing };
-        expand::patterns(host, vec![pattern.clone()], syntax, deep, except)
+    let nothing = Globs::default();
+    let flat = scope.patterns.iter().map(|(pattern, &syntax)| {
+        expand::patterns(host, vec![pattern.clone()], syntax, false, &nothing)
     });
-    for expansion in join_all(expansions).await {
+    let (flat, trees) = join!(join_all(flat), expand_trees(host, &scope));
+    for expansion in flat.into_iter().chain(trees) {
         expansion.add_to(&mut wanted, &mut collected.part);
     }
     collected.part.scope.forks.clone_from(&scope.forks);
@@ -84,17 +144,33 @@ pub async fn read(
     collected
 }
 
+async fn expand_trees(host: &Host<'_>, scope: &Scope) -> Vec<Expansion> {
+    // A service's folder may have links to its data.
+    let data = Globs::from(vec!["/var/*".to_owned()]);
+    let trees = scope.trees.iter();
+    join_all(
+        trees.map(|(it, &syntax)| expand::patterns(host, vec![it.clone()], syntax, true, &data)),
+    )
+    .await
+}
+
 /// A container's files are not the host's.
-async fn is_contained(host: &Host<'_>, service: &ServiceFacts) -> bool {
+async fn is_contained(host: &Host<'_>, service: &ServiceFacts, known: &Known) -> bool {
     // The first process stands in for the kernel.
     let Some(process) = service.process.as_ref().filter(|process| process.pid != 1) else {
         return false;
     };
+    if service.container.is_some() {
+        return true;
+    }
     let Some(task) = host.system.tasks.get(&process.pid) else {
         return false;
     };
-    let process = process::inspect(host, task).await;
-    process.is_some_and(|p| p.contained || (p.own_mounts && service.unit.is_none()))
+    let root = match known.roots.get(&process.pid) {
+        Some(&root) => Some(root),
+        None => process::inspect(host, task).await.as_ref().map(Root::of),
+    };
+    root.is_some_and(|it| it.contained || (it.own_mounts && service.unit.is_none()))
 }
 
 fn syntax_of(role: Role) -> Syntax {
@@ -144,10 +220,11 @@ fn take<'a>(
 /// What a stopped service would read if it were started without flags. The first process stands
 /// in for its own, and no command is run.
 async fn when_stopped(host: &Host<'_>, probe: &Probe) -> Gathered {
-    let first = match host.system.tasks.get(&1) {
-        Some(task) => process::inspect(host, task).await,
-        None => None,
-    };
+    let usual = Vec::from_iter(usual_paths(probe));
+    let (first, ()) = join!(
+        async { process::inspect(host, host.system.tasks.get(&1)?).await },
+        host.fs.prefetch(&usual),
+    );
     let Some(first) = first else {
         return Gathered::default();
     };
@@ -164,7 +241,7 @@ async fn when_stopped(host: &Host<'_>, probe: &Probe) -> Gathered {
         },
         unit: None,
         container: None,
-        fs: host.fs.clone(),
+        fs: host.fs.clone().with_own_limit_on_access_times(),
         unsafe_exe_reason: Some("it is not running"),
         vars: Vars::new(),
         config: Config::default(),

@@ -84,6 +84,7 @@ impl MockHost {
                 offer: None,
                 key: &key,
                 redactor: &Redactor::new(key.clone()),
+                sums: Default::default(),
                 options: &Options::default(),
                 probes: &HostProbes::default(),
             };
