@@ -4,8 +4,13 @@
 Every host runs nginx and sshd, and every fifth has an nginx change that was never loaded.
 The floor logs in and runs `sudo true`; nothing can do the job with less. Needs Debian's pssh;
 `ansible` and `pyinfra` join the race when they are on PATH. CPU is the controller's own.
-`confgap` has the two probes and no history; `default` has every probe, and history.
-The hosts share this machine, so compare ratios.
+The hosts share this machine, so compare ratios. There are three scans:
+
+  confgap  the probes for nginx and sshd, without a history
+  first    every probe and discovery, without a history
+  again    every probe and discovery, with a history that already knows the hosts
+
+--round-trip needs Debian's vde-switch and vde-wirefilter too.
 """
 
 import argparse
@@ -18,12 +23,15 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests/lab"))
 
+import slow_link
+
 from image import KEY, LabError
-from lab import NAME, Host, Lab, check
+from lab import NAME, Host, Lab, check, run_main
 
 SITE = "/etc/nginx/conf.d/site.conf"
 SHOW = "systemctl show nginx -p ActiveEnterTimestamp -p ExecMainStartTimestamp"
@@ -33,6 +41,9 @@ RUNBOOK = (
 )
 # OpenSSH's default post-quantum exchange is slow; the peers get the quick one.
 KEX = "KexAlgorithms=curve25519-sha256"
+SCANS = ("confgap", "first", "again")
+# A scan does not trust a file that changed in the last few seconds to stay as it is.
+SETTLE_SECONDS = 6
 
 
 def contenders(lab: Lab, scanner: Path | None) -> dict[str, list[str]]:
@@ -60,7 +71,8 @@ def contenders(lab: Lab, scanner: Path | None) -> dict[str, list[str]]:
     if scanner:
         scan = [str(scanner), "scan", "-i", str(lab.inventory), "--format", "json"]
         found["confgap"] = [*scan, "--probe", "nginx", "--probe", "sshd", "--no-history"]
-        found["default"] = [*scan, "--history", str(lab.state / "history.db")]
+        found["first"] = [*scan, "--no-history"]
+        found["again"] = [*scan, "--history", str(lab.state / "history.db")]
     return found
 
 
@@ -80,7 +92,7 @@ def timed(lab: Lab, argv: list[str]) -> tuple[subprocess.CompletedProcess[str], 
 
 def verify(name: str, done: subprocess.CompletedProcess[str], truth: dict[str, str]) -> None:
     """A time counts only for a run that did the job."""
-    is_scan = name in ("confgap", "default")
+    is_scan = name in SCANS
     if done.returncode != (2 if is_scan else 0):
         raise LabError(f"{name} exited {done.returncode}: {(done.stdout + done.stderr)[-500:]}")
     if is_scan:
@@ -89,8 +101,8 @@ def verify(name: str, done: subprocess.CompletedProcess[str], truth: dict[str, s
             raise LabError(f"confgap's verdicts are wrong: {said}")
 
 
-def race(lab: Lab, scanner: Path | None, hosts: int, runs: int) -> dict[str, list[float]]:
-    """Each contender's median wall and CPU seconds."""
+def start_hosts(lab: Lab, hosts: int) -> dict[str, str]:
+    """Gives the status that each host really has."""
     truth = {f"web{n:03}": "in-sync" if n % 5 else "stale" for n in range(hosts)}
 
     def set_up(host: Host) -> None:
@@ -98,9 +110,20 @@ def race(lab: Lab, scanner: Path | None, hosts: int, runs: int) -> dict[str, lis
 
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(set_up, lab.up(list(truth))))
+    time.sleep(SETTLE_SECONDS)
+    return truth
+
+
+def race(lab: Lab, args: argparse.Namespace, truth: dict[str, str]) -> dict[str, list[float]]:
+    """Each contender's median wall and CPU seconds."""
+    entered = contenders(lab, args.scanner)
+    if args.only:
+        entered = {name: argv for name, argv in entered.items() if name in ("floor", *args.only)}
+    if "again" in entered:
+        verify("again", timed(lab, entered["again"])[0], truth)
     figures: dict[str, list[tuple[float, float]]] = {}
-    for _ in range(runs):
-        for name, argv in contenders(lab, scanner).items():
+    for _ in range(args.runs):
+        for name, argv in entered.items():
             done, wall, cpu = timed(lab, argv)
             verify(name, done, truth)
             figures.setdefault(name, []).append((wall, cpu))
@@ -112,28 +135,35 @@ def race(lab: Lab, scanner: Path | None, hosts: int, runs: int) -> dict[str, lis
     }
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("scanner", nargs="?", type=lambda path: Path(path).resolve())
     parser.add_argument("--hosts", type=int, default=20)
     parser.add_argument("--runs", type=int, default=7)
+    parser.add_argument("--round-trip", type=float, metavar="MS", help="delay the link")
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="race only these and the floor")
     args = parser.parse_args()
     check()
+    needed = {"parallel-ssh": "pssh"} | (slow_link.PACKAGES if args.round_trip else {})
+    if missing := [package for program, package in needed.items() if not shutil.which(program)]:
+        raise LabError(f"install these Debian packages first: {' '.join(missing)}")
     lab = Lab(f"{NAME}.r{os.getpid()}")
     try:
-        medians = race(lab, args.scanner, args.hosts, args.runs)
+        truth = start_hosts(lab, args.hosts)
+        with slow_link.delayed(lab, args.round_trip) if args.round_trip else nullcontext():
+            round_trip = slow_link.round_trip_ms(lab)
+            medians = race(lab, args, truth)
     finally:
         lab.down()
     print(f"{args.hosts} hosts, {os.cpu_count()} cores, median of {args.runs}")
+    print(f"A round trip on the idle link took {round_trip:.1f} ms")
     for name, (wall, cpu) in medians.items():
         ratio, per_host = wall / medians["floor"][0], 1000 * cpu / args.hosts
         print(f"{name:8} {wall:7.2f} s  {ratio:6.2f}x floor  {per_host:7.1f} ms CPU a host")
+    return 0
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except LabError as error:
-        sys.exit(f"race: {error}")
+    run_main("race", main)

@@ -21,7 +21,10 @@ pub fn delayed(stream: TcpStream, delay: Duration) -> impl AsyncRead + AsyncWrit
             }
         }
     });
-    tokio::io::join(BufReader::new(reader), Late { line, delay })
+    tokio::io::join(
+        BufReader::with_capacity(32 * 1024, reader),
+        Late { line, delay },
+    )
 }
 
 struct Late {

@@ -2,13 +2,19 @@
 
 #[path = "delay.rs"]
 mod delay;
+#[path = "identity.rs"]
+mod identity;
+#[path = "source.rs"]
+mod source;
 #[path = "tape.rs"]
-mod tape;
+pub mod tape;
+#[path = "template.rs"]
+mod template;
 
 use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use russh::keys::{Algorithm, PrivateKey, PublicKey};
@@ -17,7 +23,7 @@ use russh::{Channel, ChannelId, MethodKind, Preferred, cipher, compression, kex,
 use tokio::io::copy_bidirectional;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
-use tape::{Player, Tape};
+use tape::{Counts, Player, Tape};
 
 /// On every address of the loopback interface, and on no other.
 pub fn listen() -> io::Result<TcpListener> {
@@ -30,9 +36,11 @@ pub fn listen() -> io::Result<TcpListener> {
 pub struct Fleet {
     config: Arc<Config>,
     authorized: PublicKey,
-    /// Host N answers from the tape N modulo their number.
-    turns: Vec<Arc<Tape>>,
-    tapes: Vec<Arc<Tape>>,
+    sources: Vec<String>,
+    varied_folder: String,
+    /// By their source. Host N answers from the source N modulo their number.
+    tapes: Mutex<HashMap<String, Arc<Tape>>>,
+    counts: Arc<Mutex<Counts>>,
     delay: Duration,
 }
 
@@ -41,6 +49,7 @@ impl Fleet {
         host_key: PrivateKey,
         authorized: PublicKey,
         sources: &[String],
+        varied_folder: &str,
         delay: Duration,
     ) -> Arc<Self> {
         // The sshd probe compares this offer with the source's config, which fleet.py sets to match.
@@ -64,24 +73,32 @@ impl Fleet {
             preferred,
             ..Config::default()
         };
-        let mut tapes = HashMap::new();
-        let turns = sources.iter().map(|source| {
-            let tape = tapes.entry(source);
-            Arc::clone(tape.or_insert_with(|| Arc::new(Tape::new(source))))
-        });
         Arc::new(Self {
             config: Arc::new(config),
             authorized,
-            turns: turns.collect(),
-            tapes: tapes.into_values().collect(),
+            sources: sources.to_vec(),
+            varied_folder: varied_folder.to_owned(),
+            tapes: Mutex::default(),
+            counts: Arc::default(),
             delay,
         })
     }
 
-    /// How many requests were answered, and how many of them a real host had to be asked.
-    pub fn counts(&self) -> (usize, usize) {
-        let counts = self.tapes.iter().map(|tape| tape.counts());
-        counts.fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1))
+    /// Gives the counts since the last call.
+    pub fn take_counts(&self) -> Counts {
+        std::mem::take(&mut self.counts.lock().unwrap())
+    }
+
+    /// Drops the recordings, so that later sessions see the real hosts as they are by then.
+    pub fn forget(&self) {
+        self.tapes.lock().unwrap().clear();
+    }
+
+    fn tape(&self, host: u32) -> Arc<Tape> {
+        let source = &self.sources[host as usize % self.sources.len()];
+        let new = || Arc::new(Tape::new(source, &self.varied_folder, self.counts.clone()));
+        let mut tapes = self.tapes.lock().unwrap();
+        tapes.entry(source.clone()).or_insert_with(new).clone()
     }
 
     pub async fn serve(self: Arc<Self>, listener: TcpListener) {
@@ -101,14 +118,13 @@ impl Fleet {
             return Ok(());
         };
         let number = address.to_bits().wrapping_sub(0x7f01_0000);
-        let tape = self.turns[number as usize % self.turns.len()].clone();
         let port = stream.local_addr()?.port();
         stream.set_nodelay(true)?;
         // TCP's own handshake.
         tokio::time::sleep(self.delay).await;
         let stream = delay::delayed(stream, self.delay);
         let host = Host {
-            player: Player::new(tape, number),
+            number,
             fleet: self.clone(),
             port,
             shell: None,
@@ -121,9 +137,9 @@ impl Fleet {
 
 struct Host {
     fleet: Arc<Fleet>,
-    player: Player,
+    number: u32,
     port: u16,
-    shell: Option<ChannelId>,
+    shell: Option<(ChannelId, Player)>,
 }
 
 fn reported(error: io::Error) -> russh::Error {
@@ -186,8 +202,9 @@ impl Handler for Host {
         session: &mut Session,
     ) -> Result<(), Self::Error> {
         let command = String::from_utf8_lossy(command);
-        let greeting = self.player.start(&command).await.map_err(reported)?;
-        self.shell = Some(channel);
+        let tape = self.fleet.tape(self.number);
+        let (player, greeting) = tape.play(self.number, &command).await.map_err(reported)?;
+        self.shell = Some((channel, player));
         session.channel_success(channel)?;
         session.data(channel, greeting)
     }
@@ -198,10 +215,10 @@ impl Handler for Host {
         data: &[u8],
         session: &mut Session,
     ) -> Result<(), Self::Error> {
-        if self.shell != Some(channel) {
+        let Some((_, player)) = self.shell.as_mut().filter(|(own, _)| *own == channel) else {
             return Ok(());
-        }
-        match self.player.hear(data).await.map_err(reported)? {
+        };
+        match player.hear(data).await.map_err(reported)? {
             Some(answer) => session.data(channel, answer),
             None => Ok(()),
         }

@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use crate::settings::{confgap, run};
@@ -141,7 +142,8 @@ impl Fleet {
         let public = host_key.public_key().to_openssh().unwrap();
         fs::write(self.path("known"), format!("* {public}\n")).unwrap();
         let (authorized, sources) = (user_key.public_key().clone(), ["sh -c".to_owned()]);
-        let fleet = simulator::Fleet::new(host_key, authorized, &sources, delay);
+        let varied = self.path("probes").display().to_string();
+        let fleet = simulator::Fleet::new(host_key, authorized, &sources, &varied, delay);
         let (served, (tell, told)) = (fleet.clone(), std::sync::mpsc::channel());
         let serve = async move {
             let listener = simulator::listen().unwrap();
@@ -212,13 +214,40 @@ fn the_simulator_plays_one_recording_as_many_machines_at_a_distance() {
         assert_eq!(machines.len(), 12);
     }
 
-    let (answered, recorded) = simulator.counts();
+    assert!(simulator.take_counts().recorded > 0);
     let began = std::time::Instant::now();
     assert_eq!(json(&mut fleet.scan("--no-history --limit h01")).0, 0);
-    let (requests, again) = simulator.counts();
-    assert_eq!(again, recorded, "a request has a marker of a new kind");
-    let round_trips = requests - answered + 7;
+    let counts = simulator.take_counts();
+    assert_eq!(counts.recorded, 0, "a request has a marker of a new kind");
+    assert!(counts.request_bytes > 0 && counts.answer_bytes > 0);
+    let round_trips = counts.answered + 7;
     assert!(began.elapsed() > Duration::from_millis(50) * round_trips as u32);
+
+    simulator.forget();
+    assert_eq!(json(&mut fleet.scan("--no-history --limit h01")).0, 0);
+    assert!(simulator.take_counts().recorded > 0);
+}
+
+#[tokio::test]
+async fn each_simulated_host_has_its_own_file_with_a_size_and_a_hash_that_agree() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("site999999"), "root site999999;\n").unwrap();
+    let (folder, counts) = (folder.path().to_str().unwrap(), Arc::default());
+    let tape = simulator::tape::Tape::new("sh -c", folder, Arc::clone(&counts));
+    for host in [7, 12_345] {
+        let started = tape.play(host, "echo confgap-started; exec sh").await;
+        let (mut player, _) = started.unwrap();
+        let marker = format!("{:032x}", rand::random::<u128>());
+        let (name, text) = (format!("site{host:06}"), format!("root site{host:06};\n"));
+        let request = format!(
+            "echo {marker}; cd {folder}; cat {name}; wc -c < {name}; sha256sum *; echo {marker}\n"
+        );
+        let answer = player.hear(request.as_bytes()).await.unwrap().unwrap();
+        let (size, hash) = (text.len(), hex::encode(Sha256::digest(&text)));
+        let expected = format!("{marker}\n{text}{size}\n{hash}  {name}\n{marker}\n");
+        assert_eq!(String::from_utf8(answer).unwrap(), expected);
+    }
+    assert_eq!(counts.lock().unwrap().recorded, 1);
 }
 
 #[test]
