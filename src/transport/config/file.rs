@@ -3,12 +3,15 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::string::FromUtf8Error;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::process::Command;
 
-use super::options::{Entry, Options};
+use super::keywords;
+use super::named_blocks::{NamedBlocks, parse_lines};
+use super::options::{Entry, Options, split_keyword};
 use super::pattern::matches_list;
 use super::tokens::{Tokens, home, local_user, with_home};
 use crate::input;
@@ -49,6 +52,8 @@ enum Line {
     FileStart,
     FileEnd,
     Entry(Arc<Entry>),
+    /// The next line is always `Host`, `Match` or the end of the file.
+    Named(Box<NamedBlocks>),
 }
 
 /// The lines of all the files, each included file in its place.
@@ -60,15 +65,34 @@ pub struct Config {
 
 impl Config {
     fn read(&mut self, path: &Path, folder: &Path, depth: usize) -> Result<(), String> {
-        let shown = path.display();
+        let shown = path.display().to_string();
         if depth > INCLUDE_DEPTH {
             return Err(format!("{shown}: Include is over {INCLUDE_DEPTH} deep"));
         }
         self.lines.push(Line::FileStart);
-        for (index, line) in read_text(path)?.lines().enumerate() {
-            let Some(entry) = Entry::parse(line, &format!("{shown}:{}", index + 1))? else {
+        let text = read_text(path)?;
+        let mut lines = text.lines().zip(1..).peekable();
+        while let Some((first, number)) = lines.next() {
+            let rest = std::iter::from_fn(|| lines.next_if(|(line, _)| !starts_block(line)));
+            let block = Vec::from_iter([first].into_iter().chain(rest.map(|(line, _)| line)));
+            let entries = parse_lines(block.iter().copied(), &shown, number)?;
+            let Some(names) = NamedBlocks::names_of(&entries) else {
+                self.add(entries, folder, depth)?;
                 continue;
             };
+            if !matches!(self.lines.last(), Some(Line::Named(_))) {
+                (self.lines).push(Line::Named(Box::new(NamedBlocks::new(shown.clone()))));
+            }
+            if let Some(Line::Named(blocks)) = self.lines.last_mut() {
+                blocks.add(names, number, block.join("\n"));
+            }
+        }
+        self.lines.push(Line::FileEnd);
+        Ok(())
+    }
+
+    fn add(&mut self, entries: Vec<Entry>, folder: &Path, depth: usize) -> Result<(), String> {
+        for entry in entries {
             if entry.keyword == "include" && !entry.text.contains(['%', '$']) {
                 for file in entry.words.iter().flat_map(|word| included(word, folder)) {
                     self.read(&file, folder, depth + 1)?;
@@ -79,7 +103,6 @@ impl Config {
             self.wants_final_pass |= entry.keyword == "match" && entry.words.iter().any(is_final);
             self.lines.push(Line::Entry(Arc::new(entry)));
         }
-        self.lines.push(Line::FileEnd);
         Ok(())
     }
 
@@ -107,7 +130,12 @@ impl Config {
             match line {
                 Line::FileStart => outer.push(active),
                 Line::FileEnd => active = outer.pop().unwrap_or(true),
-                Line::Entry(_) if outer.last() == Some(&false) => {}
+                _ if outer.last() == Some(&false) => {}
+                Line::Named(blocks) => {
+                    for entry in blocks.entries(final_address.unwrap_or(alias))? {
+                        options.add(Arc::new(entry));
+                    }
+                }
                 Line::Entry(entry) => match entry.keyword.as_str() {
                     "host" => {
                         let patterns = entry.words.iter().map(String::as_str);
@@ -126,6 +154,11 @@ impl Config {
     }
 }
 
+fn starts_block(line: &str) -> bool {
+    let (keyword, _) = split_keyword(line.trim());
+    matches!(keywords::canonical(keyword).as_str(), "host" | "match")
+}
+
 /// Reads a text file. Invalid bytes are accepted, because OpenSSH accepts them in a comment.
 pub fn read_text(path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
@@ -136,7 +169,8 @@ pub fn read_text(path: &Path) -> Result<String, String> {
     if bytes.len() as u64 > FILE_LIMIT {
         return Err(format!("{} is over the limit of 64 MiB", path.display()));
     }
-    Ok(String::from_utf8_lossy(&bytes).into())
+    let lossy = |error: FromUtf8Error| String::from_utf8_lossy(error.as_bytes()).into();
+    Ok(String::from_utf8(bytes).unwrap_or_else(lossy))
 }
 
 fn included(pattern: &str, folder: &Path) -> Vec<PathBuf> {

@@ -1,5 +1,8 @@
 //! Takes an ssh_config keyword, and tells whether the built-in client supports it.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
 /// The keywords that the built-in client follows.
 const FOLLOWED: &str = "addressfamily batchmode bindaddress casignaturealgorithms certificatefile \
     ciphers connecttimeout globalknownhostsfile hashknownhosts hostkeyalgorithms hostkeyalias \
@@ -38,14 +41,14 @@ pub enum Support {
 }
 
 pub fn support(keyword: &str) -> Support {
-    let among = |list: &str| list.split(' ').any(|known| known == keyword);
-    if among(FOLLOWED) || among(IGNORED) {
-        Support::Supported
-    } else if among(UNSUPPORTED) {
-        Support::Unsupported
-    } else {
-        Support::Unknown
-    }
+    static KNOWN: LazyLock<HashMap<&str, Support>> = LazyLock::new(|| {
+        let each = |list: &'static str, support| list.split(' ').map(move |it| (it, support));
+        (each(FOLLOWED, Support::Supported))
+            .chain(each(IGNORED, Support::Supported))
+            .chain(each(UNSUPPORTED, Support::Unsupported))
+            .collect()
+    });
+    KNOWN.get(keyword).copied().unwrap_or(Support::Unknown)
 }
 
 /// The keyword in lower case and under its present name.

@@ -7,6 +7,7 @@ mod arguments;
 mod endpoint;
 mod file;
 mod keywords;
+mod named_blocks;
 mod options;
 mod pattern;
 mod route;

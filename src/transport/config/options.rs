@@ -28,8 +28,7 @@ impl Entry {
         if line.is_empty() || line.starts_with('#') {
             return Ok(None);
         }
-        let end = line.find([' ', '\t', '=']).unwrap_or(line.len());
-        let (name, rest) = line.split_at(end);
+        let (name, rest) = split_keyword(line);
         let rest = rest.trim_start();
         let text = rest.strip_prefix('=').unwrap_or(rest).trim_start();
         match split(text) {
@@ -75,6 +74,10 @@ impl Entry {
         let (name, value) = (&self.name, self.value());
         self.error(format!("{name} is {value:?}, not {expected}"))
     }
+}
+
+pub fn split_keyword(line: &str) -> (&str, &str) {
+    line.split_at(line.find([' ', '\t', '=']).unwrap_or(line.len()))
 }
 
 /// Splits `text` into words as OpenSSH does: a backslash before an ordinary character is kept.

@@ -26,6 +26,20 @@ Host db.example.invalid
     User final
 Match !final originalhost web*,other
     User rest
+Host one two
+    # Blocks without a pattern are looked up by name, and still count in their order.
+    Port 2204
+host=two
+    Port 2205
+    User second-block
+Host one
+    Include FOLDER/inner
+    User included
+Host tw?
+    User pattern
+    HostName pattern.invalid
+Host two
+    HostName late.invalid
 "#;
 
 async fn settings(config: &Path, name: &str, extra: &str) -> Failure {
@@ -60,6 +74,8 @@ async fn hosts_resolve_as_in_openssh() {
         ("me@web9", ["web9", "me", "22"]),
         ("other", ["other", "rest", "22"]),
         ("db", ["db.example.invalid", "final", "2203"]),
+        ("one", ["one", "included", "2204"]),
+        ("two", ["pattern.invalid", "second-block", "2204"]),
     ] {
         let found = settings(&config, name, DEAD_END).await;
         let ours = ["address", "user", "port"].map(|key| used(&found, key));
@@ -78,6 +94,11 @@ async fn hosts_resolve_as_in_openssh() {
     let origin = format!("2201 < {}:6", config.display());
     assert_eq!(
         used(&settings(&config, "web1", DEAD_END).await, "port"),
+        origin
+    );
+    let origin = format!("2204 < {}:21", config.display());
+    assert_eq!(
+        used(&settings(&config, "two", DEAD_END).await, "port"),
         origin
     );
 }
