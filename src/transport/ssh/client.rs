@@ -61,11 +61,26 @@ impl Client {
         })
     }
 
-    /// Tries again only after a drop by `MaxStartups`, when no credential has been sent yet.
+    /// A large hashed known_hosts file is searched whole only once the server's key has failed.
     async fn handshake(&self, route: &Route) -> Result<Handshake, Failure> {
+        let check = HostKeyCheck::new(&route.endpoint, &self.known_hosts).map_err(bad_setting)?;
+        match self.handshake_with(route, &check).await {
+            Err(failure) if failure.stage == Stage::HostKey => match check.with_skipped_keys() {
+                Some(check) => self.handshake_with(route, &check).await,
+                None => Err(failure),
+            },
+            outcome => outcome,
+        }
+    }
+
+    /// Tries again only after a drop by `MaxStartups`, when no credential has been sent yet.
+    async fn handshake_with(
+        &self,
+        route: &Route,
+        check: &HostKeyCheck,
+    ) -> Result<Handshake, Failure> {
         let endpoint = &route.endpoint;
-        let check = HostKeyCheck::new(endpoint, &self.known_hosts).map_err(bad_setting)?;
-        let config = Arc::new(config(endpoint, &check).map_err(bad_setting)?);
+        let config = Arc::new(config(endpoint, check).map_err(bad_setting)?);
         let mut backoff = Backoff::new(endpoint.timeout);
         let throttle = match &route.via {
             Via::Command(_) => self.throttles.for_route(route),

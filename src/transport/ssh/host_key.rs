@@ -10,6 +10,7 @@ use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, PublicKeyOrCertificate};
 
 use super::algorithms;
+use super::hashed_hosts::Search;
 use super::known_hosts::{KnownHosts, Record, Role};
 use crate::model::{Failure, Stage, UsedSetting};
 use crate::text::shell_word;
@@ -46,6 +47,8 @@ pub struct HostKeyCheck {
     policy: Policy,
     files: Vec<Arc<KnownHosts>>,
     records: Vec<Arc<Record>>,
+    /// The types of the keys in large hashed files. `records` may lack such keys.
+    skipped_types: Vec<String>,
     /// Where a new key is written.
     writable_file: Option<Arc<KnownHosts>>,
     hash_names: bool,
@@ -82,7 +85,8 @@ impl HostKeyCheck {
             _ => Policy::Strict,
         };
         Ok(Self {
-            records: find(&files, &name),
+            records: find(&files, &name, Search::Quick(None)),
+            skipped_types: files.iter().flat_map(|it| it.skipped_types()).collect(),
             host,
             name,
             policy,
@@ -93,15 +97,31 @@ impl HostKeyCheck {
         })
     }
 
-    /// The types of the keys that are known for the host.
+    /// The check with all of the host's records, if this one may have asked for the wrong type of
+    /// key because it lacked some.
+    pub fn with_skipped_keys(&self) -> Option<Self> {
+        if self.skipped_types.is_empty() {
+            return None;
+        }
+        let records = find(&self.files, &self.name, Search::Whole);
+        has_key(&records).then(|| Self {
+            records,
+            skipped_types: Vec::new(),
+            ..self.clone()
+        })
+    }
+
+    /// The types of the keys that are known for the host, or else of those that may be.
     pub fn known_types(&self) -> Vec<Algorithm> {
         let keys = self.records.iter().filter(|it| it.role == Role::HostKey);
-        (keys.filter_map(|it| Algorithm::new(&it.key_type).ok())).collect()
+        let guesses = (self.skipped_types.iter()).filter(|_| !has_key(&self.records));
+        let types = keys.map(|it| &it.key_type).chain(guesses);
+        types.filter_map(|it| Algorithm::new(it).ok()).collect()
     }
 
     pub fn has_authority(&self) -> bool {
         let any = |records: &[Arc<Record>]| records.iter().any(|it| it.role == Role::Authority);
-        any(&self.records) || any(&self.without_port())
+        any(&self.records) || any(&self.without_port(Search::Quick(None)))
     }
 
     pub fn verify(&self, proved: &PublicKeyOrCertificate) -> Result<Trust, Failure> {
@@ -118,15 +138,10 @@ impl HostKeyCheck {
             return Ok(Trust::Accepted);
         }
         let key = proved.public_key();
-        let mut records = self.records.clone();
-        let has_key = |records: &[Arc<Record>]| records.iter().any(|it| it.role == Role::HostKey);
-        if !has_key(&records) && self.policy != Policy::Strict {
-            // Another connection may have added the key in the meantime.
-            records = find(&self.files, &self.name);
-        }
+        let mut records = self.records_for(&key);
         let known = records.iter().find(|it| it.role == Role::HostKey).cloned();
         if known.is_none() {
-            records.extend(self.without_port());
+            records.extend(self.without_port(Search::Whole));
         }
         let listed = |role, key: &KeyData| {
             let bytes = PublicKey::from(key.clone()).to_bytes().ok()?;
@@ -145,7 +160,8 @@ impl HostKeyCheck {
             return Ok(Trust::Accepted);
         }
         match (known, self.policy, certified) {
-            (Some(_), Policy::Off, _) => Ok(Trust::Changed),
+            // With skipped keys, the server may only have been asked for the wrong type.
+            (Some(_), Policy::Off, _) if self.skipped_types.is_empty() => Ok(Trust::Changed),
             (Some(record), _, _) => {
                 let file = shell_word(&record.file.to_string_lossy());
                 let name = shell_word(&self.name);
@@ -172,11 +188,27 @@ impl HostKeyCheck {
         }
     }
 
+    /// The records that decide whether to trust `key`.
+    fn records_for(&self, key: &PublicKey) -> Vec<Arc<Record>> {
+        if self.skipped_types.is_empty() {
+            // Where keys are added, another connection may have done that in the meantime.
+            if has_key(&self.records) || self.policy == Policy::Strict {
+                return self.records.clone();
+            }
+        } else if let Ok(key) = key.to_bytes() {
+            let records = find(&self.files, &self.name, Search::Quick(Some(&key)));
+            if (records.iter()).any(|it| it.role == Role::HostKey && it.key == key) {
+                return records;
+            }
+        }
+        find(&self.files, &self.name, Search::Whole)
+    }
+
     /// If a host has no record with its port, OpenSSH uses a record without a port.
-    fn without_port(&self) -> Vec<Arc<Record>> {
+    fn without_port(&self, search: Search) -> Vec<Arc<Record>> {
         match self.name == self.host {
             true => Vec::new(),
-            false => find(&self.files, &self.host),
+            false => find(&self.files, &self.host, search),
         }
     }
 
@@ -205,8 +237,13 @@ impl HostKeyCheck {
     }
 }
 
-fn find(files: &[Arc<KnownHosts>], name: &str) -> Vec<Arc<Record>> {
-    files.iter().flat_map(|file| file.find(name)).collect()
+fn find(files: &[Arc<KnownHosts>], name: &str, search: Search) -> Vec<Arc<Record>> {
+    let each = files.iter().flat_map(|file| file.search(name, search));
+    each.collect()
+}
+
+fn has_key(records: &[Arc<Record>]) -> bool {
+    records.iter().any(|it| it.role == Role::HostKey)
 }
 
 fn refused(message: &str) -> Failure {

@@ -13,6 +13,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use russh::keys::PublicKey;
 use sha1::Sha1;
 
+use super::hashed_hosts::{HashedHosts, Search};
 use crate::text::printable;
 use crate::transport::config::{matches_list, read_text};
 
@@ -41,7 +42,7 @@ struct Index {
     /// For each of those names: its hash, where its line starts, and the line's number.
     by_name: BTreeSet<(u64, usize, usize)>,
     by_pattern: Vec<(String, Arc<Record>)>,
-    by_hash: Vec<(Hmac<Sha1>, Vec<u8>, Arc<Record>)>,
+    by_hash: HashedHosts,
     lines: usize,
 }
 
@@ -68,8 +69,18 @@ impl KnownHosts {
 
     /// The records for `name`, which is `host` or `[host]:port` in lower case.
     pub fn find(&self, name: &str) -> Vec<Arc<Record>> {
+        self.search(name, Search::Whole)
+    }
+
+    pub(super) fn search(&self, name: &str, search: Search) -> Vec<Arc<Record>> {
         let index = self.index.read().unwrap_or_else(PoisonError::into_inner);
-        index.find(name, &self.path)
+        index.find(name, &self.path, search)
+    }
+
+    /// The types of the keys that a quick search may skip.
+    pub(super) fn skipped_types(&self) -> Vec<String> {
+        let index = self.index.read().unwrap_or_else(PoisonError::into_inner);
+        index.by_hash.skipped_types()
     }
 
     /// Appends a key. It counts for the rest of the run even if the file cannot be written.
@@ -87,11 +98,8 @@ impl KnownHosts {
         let line = format!("{host} {}\n", key.to_openssh().map_err(io::Error::other)?);
         let mut index = self.index.write().unwrap_or_else(PoisonError::into_inner);
         let bytes = key.to_bytes().map_err(io::Error::other)?;
-        if index
-            .find(name, &self.path)
-            .iter()
-            .any(|record| record.key == bytes)
-        {
+        let known = index.find(name, &self.path, Search::Quick(Some(&bytes)));
+        if known.iter().any(|record| record.key == bytes) {
             // Another connection to the same host got here first.
             return Ok(());
         }
@@ -111,7 +119,7 @@ impl KnownHosts {
 }
 
 impl Index {
-    fn find(&self, name: &str, file: &Arc<Path>) -> Vec<Arc<Record>> {
+    fn find(&self, name: &str, file: &Arc<Path>, search: Search) -> Vec<Arc<Record>> {
         let hash = hash_of(name);
         let places = self.by_name.range((hash, 0, 0)..(hash, usize::MAX, 0));
         let named = places.filter_map(|&(_, start, number)| {
@@ -121,10 +129,8 @@ impl Index {
         let matched = (self.by_pattern.iter())
             .filter(|(patterns, _)| matches_list(patterns.split(','), name))
             .map(|(_, record)| record);
-        let hashed = (self.by_hash.iter())
-            .filter(|(mac, hash, _)| mac.clone().chain_update(name).verify_slice(hash).is_ok())
-            .map(|(_, _, record)| record);
-        named.chain(matched.chain(hashed).cloned()).collect()
+        let hashed = self.by_hash.find(name, search);
+        named.chain(matched.cloned()).chain(hashed).collect()
     }
 
     /// Adds the record of one line. As in OpenSSH, a line that cannot be parsed is skipped.
@@ -132,9 +138,7 @@ impl Index {
         self.lines += 1;
         let (hosts, record) = parse(line, file, self.lines)?;
         if let Some(hashed) = hosts.strip_prefix("|1|") {
-            let (salt, hash) = hashed.split_once('|')?;
-            let mac = Hmac::new_from_slice(&BASE64.decode(salt).ok()?).ok()?;
-            self.by_hash.push((mac, BASE64.decode(hash).ok()?, record));
+            self.by_hash.add(hashed, record)?;
         } else if hosts.contains(['*', '?', '!']) {
             self.by_pattern.push((hosts.to_lowercase(), record));
         } else {

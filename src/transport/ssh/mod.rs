@@ -9,6 +9,7 @@ mod client;
 mod connection;
 mod dial;
 mod handshake;
+mod hashed_hosts;
 mod host_key;
 mod identities;
 mod key_file;

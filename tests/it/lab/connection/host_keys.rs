@@ -33,6 +33,14 @@ list other-authority '@cert-authority *' other-ca
 list far-authority '@cert-authority *.example' ca
 list revoked-authority '@cert-authority *' ca '@revoked *' ca
 list fallback '@cert-authority *' ca '[10.77.1.1]:2202' ed
+# The same files with hashed names, among so many other hosts that the search starts from the key.
+for n in $(seq 600); do echo "other$n $(cat other.pub)"; done > hosts/others
+list hashed-revoked "$at" ed "@revoked $(cut -d' ' -f1 hosts/hashed)" ed
+list elsewhere elsewhere ed
+for name in hashed portless ecdsa two changed hashed-revoked elsewhere; do
+  cat "hosts/$name" hosts/others > "hosts/large-$name"
+  ssh-keygen -q -H -f "hosts/large-$name" > /dev/null 2>&1
+done
 printf 'older %s' "$(cat other.pub)" > hosts/new-builtin
 ip addr add fd77::1/64 dev br0 nodad
 "#;
@@ -63,6 +71,7 @@ fn every_kind_of_known_host() {
     };
     setting.run(async {
         plain_keys().await;
+        large_hashed_files().await;
         certificates().await;
         lax_checking().await;
     });
@@ -94,6 +103,33 @@ async fn plain_keys() {
     let fix = "ssh-keygen -f hosts/changed -R '[10.77.1.1]:2200'";
     assert!(failure.hint.unwrap().ends_with(fix));
     assert!((failure.settings.iter()).any(|it| it.origin == "hosts/changed:1"));
+}
+
+async fn large_hashed_files() {
+    let large = |name: &str, expected| (A, with(2200, &format!("large-{name}"), ""), expected);
+    let lax = |name: &str| {
+        with(
+            2200,
+            &format!("large-{name}"),
+            "-o StrictHostKeyChecking=no",
+        )
+    };
+    assert!(
+        !std::fs::read_to_string("hosts/large-ecdsa")
+            .unwrap()
+            .contains("other1 ")
+    );
+    let cases = [
+        large("hashed", Ok("ops")),
+        large("portless", Ok("ops")),
+        large("ecdsa", Ok("ops")),
+        large("two", Ok("ops")),
+        large("changed", Err((HostKey, "has changed"))),
+        large("hashed-revoked", Err((HostKey, "is revoked"))),
+        large("elsewhere", Err((HostKey, "is not known"))),
+        (A, lax("changed"), Ok("ops")),
+    ];
+    check("builtin", &cases).await;
 }
 
 async fn certificates() {
