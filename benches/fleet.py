@@ -28,7 +28,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests/lab"))
 
-from fleet_hosts import KINDS, TURNS, kind_of, name_of
+from fleet_hosts import KINDS, TURNS, Kind, kind_of, name_of
 from fleet_verdicts import FORMATS, verify
 
 from image import KEY, LabError
@@ -68,7 +68,7 @@ class Bench:
     def simulator(self) -> Iterator[Simulator]:
         sources = self.lab.up([kind.name for kind in KINDS])
         with ThreadPoolExecutor(len(KINDS)) as pool:
-            list(pool.map(Host.play, sources, [kind.script for kind in KINDS]))
+            list(pool.map(Kind.set_up, KINDS, sources))
         for suffix in ("", ".pub"):
             key = sources[0].play(f"cat /etc/ssh/ssh_host_ed25519_key{suffix}")
             (self.folder / f"host_key{suffix}").write_text(key)

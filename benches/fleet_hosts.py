@@ -7,6 +7,8 @@ host's own number.
 import random
 from dataclasses import dataclass
 
+from lab import Host
+
 # The sshd probe would find any config stale that differs from what the simulator offers.
 EVERY_HOST = """
 cat > /etc/ssh/sshd_config.d/00-offer.conf <<EOF
@@ -66,10 +68,11 @@ class Kind:
     edit: str = ""
     """A change to the config of the first probe's service, which is never loaded."""
 
-    @property
-    def script(self) -> str:
-        start = f"systemctl daemon-reload; systemctl restart ssh; start {self.units}"
-        return f"{EVERY_HOST}\n{self.files}\npause; {start}\n{self.edit}"
+    def set_up(self, host: Host) -> None:
+        # Without a new boot, every host would have a closed window for its sshd.
+        host.play(f"{EVERY_HOST}{self.files}")
+        host.reboot()
+        host.play(f"start {self.units}; {self.edit}")
 
     @property
     def verdicts(self) -> dict[str, str]:
