@@ -29,6 +29,7 @@ pub mod remedy;
 pub mod remote;
 pub mod report;
 pub mod settings;
+pub mod spool;
 pub mod sweep;
 pub mod text;
 pub mod tls;

@@ -107,4 +107,5 @@ spec:
                 defaultMode: 288
             - name: tmp
               emptyDir:
-                sizeLimit: 64Mi
+                # A scan keeps its finished hosts here, with 10 to 20 KB for each.
+                sizeLimit: 2Gi

@@ -42,7 +42,7 @@ pub fn finish(
     (settings, checked): (&Settings, Value),
     key: Option<&Path>,
 ) -> Result<()> {
-    let document = Document::new(record, None);
+    let document = Document::of_record(record);
     let options = Options {
         explain: true,
         exit: Some(exit),

@@ -1,19 +1,22 @@
 //! Takes the inventory and the history, and gives what a scan's events need: each host's address
 //! and owner, and for `--changes-only` the events that were already written.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
 use crate::error::Result;
-use crate::history::{self, Contact, Edit, History, IncidentIds, KeyValueStore};
-use crate::model::{Host, SECRET_OF, Scan};
-use crate::report::{self, Document, EventOptions};
+use crate::history::{Contact, Edit, History, IncidentIds, KeyValueStore};
+use crate::model::{Host, SECRET_OF};
+use crate::report::{self, Document, EventOptions, Fingerprints};
 
 /// The start of the key under which a host's fingerprints are stored.
 const PREFIX: &str = "written-events/";
 
-type Fingerprints = HashMap<String, BTreeSet<String>>;
+/// The fingerprints of this many hosts are stored in one transaction.
+const BATCH: usize = 5000;
+
+type ByHost = HashMap<String, Fingerprints>;
 
 /// Adds the addresses and the owners. A value that is secret or cannot be evaluated is left out.
 pub fn describe_hosts(options: &mut EventOptions, hosts: &[Host], owner_var: &str) {
@@ -45,9 +48,9 @@ pub fn contacts(options: &EventOptions, hosts: &[Host]) -> HashMap<String, Conta
 /// The ids of these hosts' incidents. If the history cannot be read, the scan makes its own.
 pub async fn incident_ids<'a>(
     history: Option<&(History, String)>,
-    hosts: impl Iterator<Item = &'a String>,
+    hosts: impl Iterator<Item = &'a str>,
 ) -> IncidentIds {
-    let hosts: HashSet<String> = hosts.cloned().collect();
+    let hosts: HashSet<String> = hosts.map(str::to_owned).collect();
     let Some((history, fleet)) = history.filter(|_| !hosts.is_empty()) else {
         return IncidentIds::new();
     };
@@ -71,26 +74,29 @@ fn text(value: &Value) -> String {
     }
 }
 
-pub async fn load_written(store: &KeyValueStore) -> Result<Fingerprints> {
+pub async fn load_written(store: &KeyValueStore) -> Result<ByHost> {
     let rows = store.list(PREFIX).await?;
-    let hosts = rows.iter().filter_map(|(key, value)| {
+    let hosts = rows.into_iter().filter_map(|(key, value)| {
         let host = key.strip_prefix(PREFIX)?.to_owned();
-        Some((host, serde_json::from_str(value).ok()?))
+        Some((host, Fingerprints::from_json(&value)?))
     });
     Ok(hosts.collect())
 }
 
 /// Stores the fingerprints of each host whose events differ from those in `before`.
-pub async fn save_written(store: &KeyValueStore, scan: &Scan, before: &Fingerprints) -> Result<()> {
-    let now = report::fingerprints(&Document::new(&history::record_of(scan), Some(scan)));
-    let changed = now
-        .into_iter()
-        .filter(|(host, now)| before.get(host) != Some(now));
-    let edits = Vec::from_iter(changed.map(|(host, now)| {
-        Edit::Put(format!("{PREFIX}{host}"), Value::from_iter(now).to_string())
-    }));
-    if !edits.is_empty() {
-        store.apply(edits).await?;
+pub async fn save_written(
+    store: &KeyValueStore,
+    document: &Document<'_>,
+    before: &ByHost,
+) -> Result<()> {
+    let changed =
+        report::fingerprints(document).filter(|(host, now)| before.get(host) != Some(now));
+    let mut edits = changed.map(|(host, now)| Edit::Put(format!("{PREFIX}{host}"), now.to_json()));
+    loop {
+        let batch = Vec::from_iter(edits.by_ref().take(BATCH));
+        if batch.is_empty() {
+            return Ok(());
+        }
+        store.apply(batch).await?;
     }
-    Ok(())
 }

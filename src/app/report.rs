@@ -1,18 +1,21 @@
 //! Takes a history or a saved scan and a query, and gives the record for `confgap report`.
 
+use std::fmt::Display;
+use std::fs::File;
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 
 use crate::error::{Error, Result};
 use crate::history::{self, Archive, HostFilter, Query};
 use crate::input;
 use crate::inventory::Pattern;
-use crate::model::{Record, SCHEMA, Scan, Time};
+use crate::model::{Record, SCHEMA, Sweep, Time};
+use crate::spool::{HostSpool, SpooledScan};
 use crate::text;
-
-const MAX_SCAN_BYTES: u64 = 1 << 30;
 
 pub enum Source {
     /// `fleet` may be `None` only if the history has a single matching fleet.
@@ -108,21 +111,43 @@ pub fn limit(text: &str) -> Result<HostFilter> {
     }))
 }
 
-fn read_scan(path: &Path) -> Result<Scan> {
+/// Reads the file once and one host at a time, so it may be a pipe, and of any size.
+fn read_scan(path: &Path) -> Result<SpooledScan> {
     #[derive(Deserialize)]
-    struct Versioned {
-        schema: u32,
+    struct Saved {
+        #[serde(rename = "schema", deserialize_with = "known_schema")]
+        _schema: (),
+        sweep: Sweep,
+        hosts: HostSpool,
     }
-    let json = input::read_file(path, MAX_SCAN_BYTES)?;
-    let invalid = |error: serde_json::Error| {
-        Error::new(format!("is not a saved scan: {error}"))
-            .in_file(path)
-            .hint("save one with `confgap scan --output json=FILE`")
-    };
-    let Versioned { schema } = serde_json::from_str(&json).map_err(invalid)?;
-    if schema > SCHEMA {
-        let cause = format!("has schema {schema}, and this confgap reads those up to {SCHEMA}");
-        return Err(Error::new(cause).in_file(path).hint("upgrade confgap"));
+    let unreadable = |cause: &dyn Display| Error::new(format!("cannot be read: {cause}"));
+    let file = File::open(path).map_err(|error| unreadable(&error).in_file(path))?;
+    let saved = serde_json::from_reader(BufReader::new(input::reader(file)));
+    let Saved { sweep, hosts, .. } = saved.map_err(|error| {
+        let cause = error.to_string();
+        match cause.strip_suffix(&format!(
+            " at line {} column {}",
+            error.line(),
+            error.column()
+        )) {
+            _ if error.is_io() => unreadable(&std::io::Error::from(error)),
+            Some(cause) if cause.starts_with(TOO_NEW) => Error::new(cause).hint("upgrade confgap"),
+            _ => Error::new(format!("is not a saved scan: {cause}"))
+                .hint("save one with `confgap scan --output json=FILE`"),
+        }
+        .in_file(path)
+    })?;
+    Ok(SpooledScan { sweep, hosts })
+}
+
+const TOO_NEW: &str = "has schema";
+
+/// Stops the reading at once, because the rest of a newer file may have any shape.
+fn known_schema<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(), D::Error> {
+    match u32::deserialize(deserializer)? {
+        ..=SCHEMA => Ok(()),
+        schema => Err(D::Error::custom(format!(
+            "{TOO_NEW} {schema}, and this confgap reads those up to {SCHEMA}"
+        ))),
     }
-    serde_json::from_str(&json).map_err(invalid)
 }

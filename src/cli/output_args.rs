@@ -13,8 +13,7 @@ use serde_json::Value;
 use super::exit::{check_stdout, print, warn};
 use super::given_flags::may_be_secret;
 use crate::error::{Error, Result};
-use crate::history;
-use crate::model::{Exit, Outcome, Record, Scan};
+use crate::model::{Exit, Outcome, Record};
 use crate::report::{
     self, Document, EventOptions, Format, Options, Verbosity, destination, nagios,
 };
@@ -77,13 +76,6 @@ impl OutputArgs {
         formats.any(|format| !matches!(format, Format::Table | Format::Json | Format::Hosts))
     }
 
-    fn record_of(&self, scan: &Scan) -> Record {
-        let mut record = history::record_of(scan);
-        record.source.fleet.clone_from(&self.events.fleet);
-        history::regroup(&mut record, &self.events.incidents);
-        record
-    }
-
     /// Checks that every output file can be written, before a scan spends any time.
     pub fn check(&self) -> Result<()> {
         let mut files = Vec::new();
@@ -109,27 +101,22 @@ impl OutputArgs {
         Err(Error::new(cause).hint("use table, markdown, json, jsonl, csv, junit or html"))
     }
 
-    /// Takes the policy's outcome, and returns the one that the chosen format calls for.
-    pub fn write_scan(&self, scan: &Scan, outcome: Outcome) -> Result<Outcome> {
-        self.write(&Document::new(&self.record_of(scan), Some(scan)), outcome)
-    }
-
     /// Writes the files for a scan that was streamed. `finish` waits for the end of the stream.
     pub fn write_printed(
         &self,
-        scan: &Scan,
+        document: &Document,
         outcome: Outcome,
         finish: impl FnOnce() -> io::Result<()>,
     ) -> Result<Outcome> {
-        let record = self.record_of(scan);
-        self.write_with(&Document::new(&record, Some(scan)), outcome, |_| finish())
+        self.write_with(document, outcome, |_| finish())
     }
 
     pub fn write_record(&self, record: &Record, outcome: Outcome) -> Result<Outcome> {
-        self.write(&Document::new(record, None), outcome)
+        self.write(&Document::of_record(record), outcome)
     }
 
-    fn write(&self, document: &Document, outcome: Outcome) -> Result<Outcome> {
+    /// Takes the policy's outcome, and returns the one that the chosen format calls for.
+    pub fn write(&self, document: &Document, outcome: Outcome) -> Result<Outcome> {
         self.write_with(document, outcome, |options| {
             let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
             report::write(&mut out, self.format, document, options).and_then(|()| out.flush())
@@ -145,7 +132,7 @@ impl OutputArgs {
         to_stdout: impl FnOnce(&Options) -> io::Result<()>,
     ) -> Result<Outcome> {
         let mut options = self.options(outcome.exit());
-        let mut results: Vec<Result<()>> = Vec::new();
+        let mut results = Vec::from_iter(document.scan().map(|scan| scan.hosts.check()));
         for &(format, ref path) in &self.outputs {
             results.push(destination::write(path, |out| {
                 report::write(out, format, document, &options)

@@ -19,11 +19,13 @@ use crate::app::baseline::Purpose;
 use crate::app::events;
 use crate::app::scan::Scanner;
 use crate::error::{Error, Result};
-use crate::model::{Finding, Host, Outcome, Scan, Shard, Shards};
+use crate::history::{IncidentIds, SpooledRecord};
+use crate::model::{Host, Outcome, Shard, Shards};
 use crate::notify;
 use crate::policy::Policy;
-use crate::report::{EventOptions, Format};
+use crate::report::{Document, EventOptions, Format};
 use crate::settings::Settings;
+use crate::spool::SpooledScan;
 use crate::text::printable;
 use jsonl_stream::JsonlStream;
 
@@ -109,34 +111,50 @@ impl ScanCommand {
         let runtime = self.scan.runtime(&fleet, settings)?;
         self.prepare_events(&scanner, settings, &fleet.hosts).await;
         let streams = self.output.format == Format::Jsonl;
-        scanner.only_streams = streams && self.output.outputs.is_empty() && !self.changes_only;
+        let mut stream = None;
         if streams {
-            let hosts = fleet.hosts.iter().map(|host| &host.name);
-            Arc::make_mut(&mut self.output.events).incidents =
-                events::incident_ids(scanner.history.as_ref(), hosts).await;
+            let hosts = fleet.hosts.iter().map(|host| &*host.name);
+            let ids = events::incident_ids(scanner.history.as_ref(), hosts).await;
+            stream = Some(JsonlStream::start(self.output.events.clone(), ids)?);
         }
-        let mut stream =
-            (streams.then(|| JsonlStream::start(self.output.events.clone()))).transpose()?;
         let with_bar = !(self.output.quiet || (streams && stdout().is_terminal()));
         let scan = scan_and_tell(&scanner, &fleet, &runtime, with_bar, |host| {
             stream.iter_mut().for_each(|stream| stream.add(host))
         });
         let scan = scan.await?;
-        if !scanner.only_streams {
-            self.load_incident_ids(&scanner, &scan).await;
-        }
-        let outcome = scanner.policy.outcome(&scan);
-        let written = match stream {
-            Some(stream) => self
-                .output
-                .write_printed(&scan, outcome, || stream.finish(&scan)),
-            None => self.output.write_scan(&scan, outcome),
-        };
-        if written.is_ok() {
-            self.save_events(&scanner, &scan).await;
-        }
-        alert(settings, &scanner, &scan, &fleet.hosts).await;
-        written
+        self.finish(settings, &scanner, &scan, &fleet.hosts, stream)
+            .await
+    }
+
+    /// Writes the outputs, and sends the alerts.
+    async fn finish(
+        &self,
+        settings: &Settings,
+        scanner: &Scanner,
+        scan: &SpooledScan,
+        hosts: &[Host],
+        stream: Option<JsonlStream>,
+    ) -> Result<Outcome> {
+        let written = self.write(scanner, scan, stream).await;
+        alert(settings, scanner, scan, hosts).await;
+        written.and_then(|outcome| scan.hosts.check().map(|()| outcome))
+    }
+
+    async fn write(
+        &self,
+        scanner: &Scanner,
+        scan: &SpooledScan,
+        stream: Option<JsonlStream>,
+    ) -> Result<Outcome> {
+        let mut record = SpooledRecord::new(scan, &self.incident_ids(scanner, scan).await);
+        record.header.source.fleet = self.output.events.fleet.clone();
+        let (document, outcome) = (Document::of_scan(&record), scanner.policy.outcome(scan));
+        let outcome = match stream {
+            Some(stream) => (self.output).write_printed(&document, outcome, || stream.finish(scan)),
+            None => self.output.write(&document, outcome),
+        }?;
+        self.save_events(scanner, &document).await;
+        Ok(outcome)
     }
 
     async fn prepare_events(&mut self, scanner: &Scanner, settings: &Settings, hosts: &[Host]) {
@@ -151,6 +169,9 @@ impl ScanCommand {
         if let Some((history, _)) = &scanner.history {
             history.set_contacts(events::contacts(&options, hosts));
         }
+        if !self.output.has_events() {
+            (options.addresses, options.owners) = Default::default();
+        }
         if self.changes_only {
             let written = match &scanner.history {
                 Some((history, fleet)) => events::load_written(&history.key_values(fleet)).await,
@@ -164,22 +185,16 @@ impl ScanCommand {
         self.output.events = Arc::new(options);
     }
 
-    async fn load_incident_ids(&mut self, scanner: &Scanner, scan: &Scan) {
-        let has_window = |it: &Finding| it.window.is_some() || !it.closed_windows.is_empty();
-        let hosts = scan
-            .hosts
-            .iter()
-            .filter(|it| it.services.iter().any(has_window));
-        if self.output.has_incidents() {
-            Arc::make_mut(&mut self.output.events).incidents =
-                events::incident_ids(scanner.history.as_ref(), hosts.map(|it| &it.host)).await;
-        }
+    async fn incident_ids(&self, scanner: &Scanner, scan: &SpooledScan) -> IncidentIds {
+        let history = (scanner.history.as_ref()).filter(|_| self.output.has_incidents());
+        let hosts = scan.hosts.summaries().iter().filter(|it| it.has_windows);
+        events::incident_ids(history, hosts.map(|it| &*it.name)).await
     }
 
-    async fn save_events(&self, scanner: &Scanner, scan: &Scan) {
+    async fn save_events(&self, scanner: &Scanner, document: &Document<'_>) {
         if let Some((history, fleet)) = scanner.history.as_ref().filter(|_| self.changes_only) {
             let (store, before) = (history.key_values(fleet), &self.output.events.written);
-            if let Err(error) = events::save_written(&store, scan, before).await {
+            if let Err(error) = events::save_written(&store, document, before).await {
                 warn(&format!(
                     "the next scan will write these events again: {error}"
                 ));
@@ -194,6 +209,7 @@ impl ScanCommand {
     }
 
     fn configure(&self, scanner: &mut Scanner, settings: &Settings) {
+        scanner.spools = true;
         scanner.record.clone_from(&self.record);
         scanner.shards = self.shard.map(|it| Shards::new(it, self.sweep.clone()));
         scanner.has_alerts = !self.policy.no_alerts && !settings.alerts.destinations.is_empty();
@@ -210,17 +226,11 @@ impl ScanCommand {
         let named = !self.scan.probe.is_empty();
         self.configure(&mut scanner, settings);
         let scan = scanner.replay(folder, limit, named).await?;
-        self.load_incident_ids(&scanner, &scan).await;
-        let written = self.output.write_scan(&scan, scanner.policy.outcome(&scan));
-        if written.is_ok() {
-            self.save_events(&scanner, &scan).await;
-        }
-        alert(settings, &scanner, &scan, &[]).await;
-        written
+        self.finish(settings, &scanner, &scan, &[], None).await
     }
 }
 
-async fn alert(settings: &Settings, scanner: &Scanner, scan: &Scan, hosts: &[Host]) {
+async fn alert(settings: &Settings, scanner: &Scanner, scan: &SpooledScan, hosts: &[Host]) {
     match &scanner.history {
         _ if !scanner.has_alerts => {}
         Some((history, fleet)) => notify::announce(settings, scan, hosts, history, fleet).await,

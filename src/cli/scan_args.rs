@@ -25,6 +25,7 @@ use crate::playbook::watch::PlaybookFiles;
 use crate::policy::Policy;
 use crate::probe::Catalog;
 use crate::settings::{Profile, Settings, parse_expectation};
+use crate::spool::SpooledScan;
 use crate::sweep::{limits::ResourceLimits, workers::WorkerPool};
 
 #[derive(Args, Debug, Clone, Default)]
@@ -304,7 +305,7 @@ impl ScanArgs {
             record: None,
             shards: None,
             has_alerts: false,
-            only_streams: false,
+            spools: false,
         })
     }
 
@@ -353,7 +354,7 @@ pub async fn scan_with_progress(
     fleet: &Fleet,
     runtime: &ScanRuntime,
 ) -> Result<Scan> {
-    scan_and_tell(scanner, fleet, runtime, true, |_| ()).await
+    (scan_and_tell(scanner, fleet, runtime, true, |_| ()).await?).into_scan()
 }
 
 /// The same, and `tell` may print each host as it finishes.
@@ -363,7 +364,7 @@ pub async fn scan_and_tell(
     runtime: &ScanRuntime,
     with_bar: bool,
     mut tell: impl FnMut(Finished),
-) -> Result<Scan> {
+) -> Result<SpooledScan> {
     let shard = scanner.shards.as_ref().and_then(Shards::own);
     let own = (fleet.hosts.iter()).filter(|host| shard.is_none_or(|it| it.holds(&host.name)));
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} hosts, {elapsed} {msg}");

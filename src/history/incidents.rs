@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 use indexmap::{IndexMap, IndexSet};
 use sha2::{Digest, Sha256};
 
-use crate::model::{Difference, Incident, Record, Time, Window, WindowChange, WindowRecord};
+use crate::model::{Difference, Incident, Time, Window, WindowChange, WindowRecord};
 
 /// The longest pause between two hosts of one rollout, if their files differ (as with templates).
 const MAX_PAUSE: TimeDelta = TimeDelta::minutes(30);
@@ -27,24 +27,18 @@ fn stored_id(ids: &IncidentIds, record: &WindowRecord) -> Option<Arc<str>> {
     ids.get(&key).cloned()
 }
 
-/// Groups a scan's windows as the history does, which also has the hosts that the scan left out.
-pub fn regroup(record: &mut Record, ids: &IncidentIds) {
-    if ids.is_empty() {
-        return;
-    }
-    let mut groups: IndexMap<(Arc<str>, Arc<str>), Vec<usize>> = IndexMap::new();
-    for (at, window) in record.windows.iter_mut().enumerate() {
-        window.incident = stored_id(ids, window).unwrap_or_else(|| window.incident.clone());
-        let key = (window.incident.clone(), window.probe.clone());
-        groups.entry(key).or_default().push(at);
-    }
-    let groups = groups.into_iter();
-    let incidents = groups.map(|((id, _), members)| summarise(id, &record.windows, members));
-    record.incidents = incidents.collect();
+/// An incident whose windows are known only by their numbers in a [`Grouping`].
+pub struct NumberedIncident {
+    pub id: Arc<str>,
+    pub is_open: bool,
+    /// Oldest first.
+    pub windows: Vec<usize>,
 }
 
 /// What decides which incident a window belongs to. Texts are positions in [`Grouping::texts`].
 struct Member {
+    /// How many windows were added before it.
+    number: usize,
     start: Time,
     end: Option<Time>,
     host: Arc<str>,
@@ -54,6 +48,11 @@ struct Member {
 }
 
 impl Member {
+    /// The id of an incident that begins with this window.
+    fn incident_id(&self) -> Arc<str> {
+        incident_id(&self.host, &self.id)
+    }
+
     fn order(&self) -> (Time, &str, &str, usize) {
         (self.start, &self.host, &self.id, self.subject)
     }
@@ -88,6 +87,7 @@ impl Grouping {
         let subject = self.intern(&subject([probe, instance], window, changes, differences));
         let content = content_of(changes).map(|digests| self.intern(&digests));
         self.members.push(Member {
+            number: self.members.len(),
             start: window.start,
             end: window.end,
             host: self.texts[host].clone(),
@@ -95,6 +95,10 @@ impl Grouping {
             subject,
             content,
         });
+    }
+
+    pub fn window_count(&self) -> usize {
+        self.members.len()
     }
 
     fn intern(&mut self, text: &str) -> usize {
@@ -107,12 +111,32 @@ impl Grouping {
         (self.members).sort_unstable_by(|a, b| a.order().cmp(&b.order()));
         let members = self.members.iter().zip(first_of_each(&self.members));
         let wanted = members.filter(|(member, _)| hosts.contains(&*member.host));
+        let mut known = HashMap::new();
         let ids = wanted.map(|(member, first)| {
-            let first = &self.members[first];
-            let key = (member.host.clone(), member.id.to_string());
-            (key, incident_id(&first.host, &first.id))
+            let id = (known.entry(first)).or_insert_with(|| self.members[first].incident_id());
+            ((member.host.clone(), member.id.to_string()), id.clone())
         });
         ids.collect()
+    }
+
+    /// Gives the incidents of a scan, oldest first. A window takes its id from `stored` if that has
+    /// one, because the history also has the hosts that the scan left out.
+    pub fn incidents(mut self, stored: &IncidentIds) -> Vec<NumberedIncident> {
+        (self.members).sort_unstable_by(|a, b| a.order().cmp(&b.order()));
+        let mut incidents = IndexMap::new();
+        for (member, first) in self.members.iter().zip(first_of_each(&self.members)) {
+            let id = stored.get(&(member.host.clone(), member.id.to_string()));
+            let id = id.map_or_else(|| self.members[first].incident_id(), Arc::clone);
+            let probe = self.texts[member.subject].split('\0').next();
+            let incident = (incidents.entry((id.clone(), probe))).or_insert(NumberedIncident {
+                id,
+                is_open: false,
+                windows: Vec::new(),
+            });
+            incident.is_open |= member.end.is_none();
+            incident.windows.push(member.number);
+        }
+        incidents.into_values().collect()
     }
 
     /// Gives the incidents of the listed `windows`, which are oldest first, and writes each

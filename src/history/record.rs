@@ -320,7 +320,22 @@ impl<'a> Builder<'a> {
         before - self.windows.len()
     }
 
-    /// Fills in each host's counts and whether it is clean.
+    /// Fills in the host's counts, and whether it is clean.
+    pub fn complete(&mut self, host: &mut HostRecord) {
+        let counts = self.counts.remove(&host.host).unwrap_or_default();
+        host.windows = counts.listed;
+        host.short_windows = counts.short;
+        host.clean = host.observed.is_some()
+            && !host.is_incomplete()
+            && host.failed.is_empty()
+            && counts.listed + counts.hidden == 0;
+    }
+
+    /// The listed windows in the order in which they were added, without their incidents.
+    pub fn into_windows(self) -> Vec<WindowRecord> {
+        self.windows
+    }
+
     pub fn finish(
         mut self,
         source: RecordSource,
@@ -338,6 +353,7 @@ impl<'a> Builder<'a> {
                 notes.push(format!("Earlier windows, which --all shows: {earlier}."));
             }
         }
+        hosts.iter_mut().for_each(|host| self.complete(host));
         let stale: HashSet<&str> = (self.windows.iter())
             .filter(|w| w.kind != Kind::Library && w.window.start <= period.to)
             .filter(|w| w.window.end.is_none_or(|end| end > period.to))
@@ -345,13 +361,6 @@ impl<'a> Builder<'a> {
             .map(|w| &*w.host)
             .collect();
         for host in &mut hosts {
-            let counts = self.counts.remove(&host.host).unwrap_or_default();
-            host.windows = counts.listed;
-            host.short_windows = counts.short;
-            host.clean = host.observed.is_some()
-                && !host.is_incomplete()
-                && host.failed.is_empty()
-                && counts.listed + counts.hidden == 0;
             // The last scan may have come before the window, or have run other probes.
             if host.status == Status::InSync && stale.contains(&*host.host) {
                 host.status = Status::Stale;

@@ -1,5 +1,6 @@
 //! Takes one scan, and gives its record without using a history.
 
+use std::borrow::Cow;
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -9,28 +10,33 @@ use super::incidents::Grouping;
 use super::record::{Builder, Details, Query, ServiceRef, require_service};
 use crate::error::Result;
 use crate::model::{
-    HostRecord, HostReport, Kind, Period, Record, RecordSource, Scan, Status, Unobserved,
+    HostRecord, HostReport, Kind, Period, Record, RecordSource, Status, Sweep, Unobserved,
     UnobservedReason, Window, WindowChange,
 };
+use crate::spool::{HostSummary, SpooledScan};
 
-/// Builds a record with every window of the scan, however short. The period is the time in which
-/// the scan ran, so windows start before it.
-pub fn record_of(scan: &Scan) -> Record {
-    build(scan, scan.hosts.iter(), &Query::default())
-}
-
-/// Builds a record of the part of a scan that `query` selects.
-pub fn select_from(scan: &Scan, query: &Query) -> Result<Record> {
-    let Some(filter) = &query.hosts else {
-        return Ok(build(scan, scan.hosts.iter(), query));
+/// Builds a record of the part of a scan that `query` selects. By default the period is the time in
+/// which the scan ran, so windows start before it.
+pub fn select_from(scan: &SpooledScan, query: &Query) -> Result<Record> {
+    let mut wanted = None;
+    if let Some(filter) = &query.hosts {
+        let all = scan.hosts.select(|_| true);
+        let all = Vec::from_iter(all.map(|(host, report)| (&*host.name, report.groups.clone())));
+        let names = Vec::from_iter(all.iter().map(|(name, groups)| (*name, &**groups)));
+        wanted = Some(filter(&names)?);
+    }
+    let selected = || {
+        let is_wanted = |name: &str| wanted.as_ref().is_none_or(|it| it.contains(name));
+        let hosts = scan.hosts.select(move |host| is_wanted(&host.name));
+        hosts.map(|(_, report)| report)
     };
-    let all = scan.hosts.iter();
-    let names: Vec<_> = all.clone().map(|h| (&*h.host, &*h.groups)).collect();
-    let wanted = filter(&names)?;
-    let selected = all.filter(|h| wanted.contains(&h.host));
-    let mut record = build(scan, selected.clone(), query);
-    if let Some(name) = &query.service {
-        let findings = selected.flat_map(|h| &h.services);
+    let mut record = build(&scan.sweep, selected(), grouping(scan).0, query);
+    if query.controls {
+        record.controls = Some(controls::of_scan(&scan.sweep, selected(), record.period));
+    }
+    if let Some(name) = query.service.as_ref().filter(|_| wanted.is_some()) {
+        let reports = Vec::from_iter(selected());
+        let findings = reports.iter().flat_map(|h| &h.services);
         let known = findings.map(|f| (&*f.probe, &*f.instance, f.unit.as_deref()));
         let named = require_service(name, known)?;
         // In a scan, the reason for one service starts with its label.
@@ -44,11 +50,15 @@ pub fn select_from(scan: &Scan, query: &Query) -> Result<Record> {
             (host.unobserved).retain(|it| it.probe.is_none() || is_own(&it.reason));
         }
     }
-    Ok(record)
+    scan.hosts.check().map(|()| record)
 }
 
-fn build<'a>(scan: &Scan, reports: impl Iterator<Item = &'a HostReport>, query: &Query) -> Record {
-    let sweep = &scan.sweep;
+pub(super) fn build<'a>(
+    sweep: &Sweep,
+    reports: impl Iterator<Item = Cow<'a, HostReport>>,
+    grouping: Grouping,
+    query: &Query,
+) -> Record {
     let ran = Period {
         from: sweep.started_at,
         to: sweep.finished_at.max(sweep.started_at),
@@ -60,13 +70,12 @@ fn build<'a>(scan: &Scan, reports: impl Iterator<Item = &'a HostReport>, query: 
         from: query.since.unwrap_or(ran.from.min(to)),
         to,
     };
-    let mut builder = Builder::new(query, ran.to, grouping(scan));
-    let probes: Vec<Arc<str>> = sweep.probes.iter().map(|p| (*p.name).into()).collect();
+    let mut builder = Builder::new(query, ran.to, grouping);
+    let probes = probe_names(sweep);
     let mut hosts = Vec::new();
-    let reports = Vec::from_iter(reports);
-    for report in &reports {
-        add_windows(&mut builder, report);
-        let mut host = host_of(report, ran, &probes);
+    for report in reports {
+        add_windows(&mut builder, &report);
+        let mut host = host_of(&report, ran, &probes);
         if report.status != Status::Skipped && !(ran.from..=ran.to).contains(&period.to) {
             host.unobserved.push(Unobserved {
                 from: period.from.max(ran.to.min(period.to)).min(period.to),
@@ -80,7 +89,6 @@ fn build<'a>(scan: &Scan, reports: impl Iterator<Item = &'a HostReport>, query: 
         hosts.push(host);
     }
     Record {
-        controls: (query.controls).then(|| controls::of_scan(sweep, reports.into_iter(), period)),
         waivers: sweep.waivers.clone(),
         fail_on: sweep.fail_on,
         grace_ms: sweep.grace_ms,
@@ -88,9 +96,16 @@ fn build<'a>(scan: &Scan, reports: impl Iterator<Item = &'a HostReport>, query: 
     }
 }
 
-fn grouping(scan: &Scan) -> Grouping {
-    let mut grouping = Grouping::default();
-    for report in &scan.hosts {
+pub(super) fn probe_names(sweep: &Sweep) -> Arc<[Arc<str>]> {
+    sweep.probes.iter().map(|it| (*it.name).into()).collect()
+}
+
+/// Numbers the windows in the order of [`add_windows`]. Also gives each host that has windows, with
+/// the number of its first.
+pub(super) fn grouping(scan: &SpooledScan) -> (Grouping, Vec<(&HostSummary, usize)>) {
+    let (mut grouping, mut hosts) = (Grouping::default(), Vec::new());
+    for (host, report) in scan.hosts.select(|host| host.has_windows) {
+        hosts.push((host, grouping.window_count()));
         for finding in &report.services {
             let service = [&*report.host, &*finding.probe, &*finding.instance];
             for window in &finding.closed_windows {
@@ -102,10 +117,10 @@ fn grouping(scan: &Scan) -> Grouping {
             }
         }
     }
-    grouping
+    (grouping, hosts)
 }
 
-fn add_windows(builder: &mut Builder, report: &HostReport) {
+pub(super) fn add_windows(builder: &mut Builder, report: &HostReport) {
     for finding in &report.services {
         let service = ServiceRef {
             host: &report.host,
@@ -138,7 +153,7 @@ fn add_windows(builder: &mut Builder, report: &HostReport) {
     }
 }
 
-fn host_of(report: &HostReport, ran: Period, probes: &[Arc<str>]) -> HostRecord {
+pub(super) fn host_of(report: &HostReport, ran: Period, probes: &Arc<[Arc<str>]>) -> HostRecord {
     let result = ScanResult::of(report);
     let unobserved = result.unchecked.into_iter().map(|part| Unobserved {
         from: ran.from,
@@ -158,9 +173,9 @@ fn host_of(report: &HostReport, ran: Period, probes: &[Arc<str>]) -> HostRecord 
         retired_at: None,
         observed: result.answered.then_some(ran),
         probes: if result.answered {
-            probes.into()
+            probes.clone()
         } else {
-            Vec::new()
+            Arc::default()
         },
         failed: result.failed.into_iter().map(|(_, label)| label).collect(),
         waived_failures: (report.services.iter().filter(|finding| finding.failed))

@@ -1,6 +1,6 @@
 //! Takes a query, and gives the record of a period from what the history holds.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -61,7 +61,7 @@ pub fn read(db: &Connection, source: RecordSource, query: &Query, now: Time) -> 
     let grouping = fleet.map(|fleet| grouping(db, fleet.id)).transpose()?;
     let mut builder = Builder::new(query, now, grouping.unwrap_or_default());
     let (mut runs, mut diffs) = (Runs::default(), HashMap::new());
-    let mut hosts = Vec::new();
+    let (mut hosts, mut probe_lists) = (Vec::with_capacity(rows.len()), HashSet::new());
     for row in rows {
         let mut named = None;
         if let Some(name) = &query.service {
@@ -92,6 +92,11 @@ pub fn read(db: &Connection, source: RecordSource, query: &Query, now: Time) -> 
                 controls.add_stored(db, row.id, &host)?;
             }
             (host.address, host.owner) = (row.address, row.owner);
+            // Most hosts ran the same probes, and share one list.
+            match probe_lists.get(&host.probes) {
+                Some(shared) => host.probes = Arc::clone(shared),
+                None => drop(probe_lists.insert(host.probes.clone())),
+            }
             hosts.push(host);
         }
     }

@@ -228,7 +228,7 @@ pub struct HostRecord {
     /// The first and last times in the period at which it is known to have been observed.
     pub observed: Option<Period>,
     /// The probes that ran on it.
-    pub probes: Vec<Arc<str>>,
+    pub probes: Arc<[Arc<str>]>,
     /// The services whose units had failed when it was last scanned.
     pub failed: Vec<String>,
     /// By service, the waiver that keeps one of `failed` from failing the run.

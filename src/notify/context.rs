@@ -1,15 +1,17 @@
 //! Takes a scan and the history's record, and says what became of each announced finding.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use chrono::TimeDelta;
 
 use super::alert::{Affected, Alert, AlertEvent, first_few, short_id};
 use super::announced::Announced;
+use crate::history::{IncidentIds, ScannedHost, SpooledRecord};
 use crate::model::{
-    Activity, Ending, Finding, HostReport, Kind, Record, Scan, Verdict, Window,
-    is_required_and_stopped,
+    Activity, Ending, Finding, HostReport, Kind, Record, Verdict, Window, is_required_and_stopped,
 };
+use crate::spool::{HostSummary, SpooledScan};
 
 /// An alert that no scan can resolve, such as one about a service that was removed, is closed after
 /// this time.
@@ -26,58 +28,69 @@ pub enum Outcome {
 
 /// The data about a scan that all destinations share.
 pub struct ScanContext<'a> {
-    pub scan: &'a Scan,
+    pub scan: &'a SpooledScan,
+    pub record: SpooledRecord<'a>,
     pub fleet: &'a str,
-    pub reports: HashMap<&'a str, &'a HostReport>,
-    /// Incident ids, by host and window id.
-    incidents: HashMap<(&'a str, &'a str), &'a str>,
+    pub hosts: HashMap<&'a str, &'a HostSummary>,
     pub retired: HashSet<&'a str>,
     /// Windows that the history has as closed, by host and id.
     ended: HashMap<(&'a str, &'a str), &'a Window>,
-    /// By host and window id.
+    /// The activity that the history has, by host and window id.
     activity: HashMap<(&'a str, &'a str), &'a Activity>,
 }
 
 impl<'a> ScanContext<'a> {
-    /// `record` is the scan's record. `stored_record` is the history's, for what the scan lacks.
-    pub fn new(
-        scan: &'a Scan,
-        record: &'a Record,
-        stored_record: Option<&'a Record>,
-        fleet: &'a str,
-    ) -> Self {
-        let windows = record.windows.iter();
-        let absent = stored_record.iter().flat_map(|record| &record.hosts);
-        let retired = absent.filter(|host| host.retired_at.is_some());
-        let ended = stored_record.iter().flat_map(|record| &record.windows);
-        let ended = ended.filter(|window| !window.is_open());
-        let all = stored_record.into_iter().chain([record]);
-        let activity = (all.flat_map(|record| &record.windows))
-            .filter_map(|w| Some(((&*w.host, &*w.window.id), w.activity.as_deref()?)));
+    pub fn new(scan: &'a SpooledScan, fleet: &'a str) -> Self {
+        let hosts = scan.hosts.summaries().iter();
         Self {
-            activity: activity.collect(),
             scan,
+            record: SpooledRecord::new(scan, &IncidentIds::new()),
             fleet,
-            reports: scan.hosts.iter().map(|host| (&*host.host, host)).collect(),
-            incidents: (windows.map(|w| ((&*w.host, &*w.window.id), &*w.incident))).collect(),
-            retired: retired.map(|host| &*host.host).collect(),
-            ended: (ended.map(|w| ((&*w.host, &*w.window.id), &w.window))).collect(),
+            hosts: hosts.map(|host| (&*host.name, host)).collect(),
+            retired: HashSet::new(),
+            ended: HashMap::new(),
+            activity: HashMap::new(),
         }
     }
 
-    pub fn announcement(&self, report: &HostReport, finding: &Finding) -> Announced {
+    /// Adds the history's record, for what the scan lacks.
+    pub fn add_stored(&mut self, record: &'a Record) {
+        let retired = record.hosts.iter().filter(|it| it.retired_at.is_some());
+        self.retired.extend(retired.map(|host| &*host.host));
+        for it in &record.windows {
+            let key = (&*it.host, &*it.window.id);
+            (self.ended).extend((!it.is_open()).then_some((key, &it.window)));
+            (self.activity).extend(it.activity.as_deref().map(|activity| (key, activity)));
+        }
+    }
+
+    /// Reads the host's report, if the scan has one.
+    pub fn report(&self, host: &str) -> Option<Cow<'a, HostReport>> {
+        self.scan.hosts.report(self.hosts.get(host)?)
+    }
+
+    fn activity(&self, host: &str, window: &str) -> Option<Activity> {
+        let scanned = self.hosts.get(host).and_then(|it| self.record.host(it));
+        let windows = scanned.into_iter().flat_map(|it| it.windows);
+        let own = windows.filter(|it| it.window.id == window);
+        let own = own.filter_map(|it| it.activity).next_back().map(|it| *it);
+        own.or_else(|| self.activity.get(&(host, window)).map(|&it| it.clone()))
+    }
+
+    pub fn announcement(&self, host: &ScannedHost, finding: &Finding) -> Announced {
         let mut window = finding.window.clone().filter(|_| !finding.failed);
         if let Some(window) = &mut window {
             let changed = finding.changes.iter().map(|c| &c.path);
             window.paths = first_few(window.paths.iter().chain(changed));
         }
-        let grouped = (window.as_ref()).and_then(|w| self.incidents.get(&(&*report.host, &*w.id)));
+        let grouped =
+            (window.as_ref()).and_then(|w| host.windows.iter().rfind(|it| it.window.id == w.id));
         // Units that are first found failed by one scan are one incident.
         let failure = || short_id(&[&self.scan.sweep.id, &finding.probe, &finding.instance]);
         let security = finding.security.as_ref();
         let baseline = finding.kind == Kind::Baseline;
         Announced {
-            incident: grouped.map_or_else(failure, |&id| id.to_owned()),
+            incident: grouped.map_or_else(failure, |it| it.incident.to_string()),
             probe: finding.probe.clone(),
             instance: finding.instance.clone(),
             unit: finding.unit.clone(),
@@ -102,8 +115,13 @@ impl<'a> ScanContext<'a> {
             && !report.is_some_and(|report| report.disabled_probes.contains(probe))
     }
 
-    pub fn outcome(&self, host: &str, announced: &Announced) -> Outcome {
-        let Some(window) = self.end_of(host, announced) else {
+    pub fn outcome(
+        &self,
+        host: &str,
+        report: Option<&HostReport>,
+        announced: &Announced,
+    ) -> Outcome {
+        let Some(window) = self.end_of(host, report, announced) else {
             return Outcome::Unchanged;
         };
         let ending = window.as_ref().and_then(|window| window.ended_by);
@@ -111,7 +129,7 @@ impl<'a> ScanContext<'a> {
         if !may_be_down || self.retired.contains(host) {
             return Outcome::Resolved(window);
         }
-        let Some(&report) = self.reports.get(host) else {
+        let Some(report) = report else {
             return Outcome::Unchanged;
         };
         let findings = announced.findings_in(report);
@@ -131,15 +149,19 @@ impl<'a> ScanContext<'a> {
     }
 
     /// Returns `Some` if the announced finding has ended, with its final window if it has one.
-    fn end_of(&self, host: &str, announced: &Announced) -> Option<Option<Window>> {
+    fn end_of(
+        &self,
+        host: &str,
+        report: Option<&HostReport>,
+        announced: &Announced,
+    ) -> Option<Option<Window>> {
         let sweep = &self.scan.sweep;
         // Of two scans that overlap, the earlier may finish last.
         if sweep.started_at < announced.sweep_started_at {
             return None;
         }
-        let report = self.reports.get(host);
         // Only a scan that compared with the baseline can resolve drift.
-        let ran = self.ran(&announced.probe, report.copied());
+        let ran = self.ran(&announced.probe, report);
         let is_retired = self.retired.contains(host);
         if announced.baseline && !ran && !is_retired {
             return None;
@@ -197,9 +219,8 @@ impl<'a> ScanContext<'a> {
         let first = each().next()?;
         let with_activity = |host: &Affected| {
             let window = host.window.as_ref();
-            let activity = window.and_then(|it| self.activity.get(&(&*host.host, &*it.id)));
             Affected {
-                activity: activity.map(|&activity| activity.clone()),
+                activity: window.and_then(|it| self.activity(&host.host, &it.id)),
                 ..host.clone()
             }
         };

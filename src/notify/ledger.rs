@@ -74,7 +74,8 @@ impl Ledger {
         let (mut resolved, mut stopped) = (ByIncident::new(), ByIncident::new());
         let now = context.scan.sweep.started_at;
         for (host, findings) in &mut self.announced {
-            let report = context.reports.get(&**host).copied();
+            let report = context.report(host);
+            let report = report.as_deref();
             let tell = |list: &mut ByIncident, announced: &Announced, window, note| {
                 let affected = Affected {
                     window,
@@ -83,7 +84,7 @@ impl Ledger {
                 let members = list.entry(announced.incident.clone()).or_default();
                 members.push((announced.clone(), affected));
             };
-            findings.retain_mut(|announced| match context.outcome(host, announced) {
+            findings.retain_mut(|announced| match context.outcome(host, report, announced) {
                 Outcome::Unchanged => {
                     let mut findings = report.iter().flat_map(|report| &report.services);
                     if findings.any(|finding| announced.is_continued_by(finding)) {
@@ -139,10 +140,12 @@ impl Ledger {
         // An incident's id depends on the hosts in the scan, so the first announced id is kept.
         let mut names = HashMap::new();
         let mut fresh = Vec::new();
-        for report in &context.scan.hosts {
+        for host in context.record.hosts(|it| it.has_findings || it.has_windows) {
+            let report = &*host.report;
             let earlier = self.announced.get(&report.host);
+            let mut own = Vec::new();
             for finding in &report.services {
-                let announced = || context.announcement(report, finding);
+                let announced = || context.announcement(&host, finding);
                 let is_wanted = || deserves_alert(gate, report, finding) && takes(&report.host);
                 let is_same = |t: &&Announced| {
                     t.is_continued_by(finding) && t.window.is_none() == finding.failed
@@ -156,27 +159,33 @@ impl Ledger {
                         // alert.
                         let is_later = announced.sweep_started_at >= earlier.sweep_started_at;
                         if is_later && !announced.drift.is_subset(&earlier.drift) && is_wanted() {
-                            fresh.push((report, finding, announced));
+                            own.push((finding, announced));
                         }
                     }
-                    None if is_wanted() => fresh.push((report, finding, announced())),
+                    None if is_wanted() => own.push((finding, announced())),
                     None => {}
                 }
             }
+            for (finding, announced) in own {
+                if let Some(findings) = self.announced.get_mut(&report.host) {
+                    findings.retain(|it| !(it.baseline && it.is_continued_by(finding)));
+                }
+                let affected = Affected {
+                    window: announced.window.clone(),
+                    remedy: finding.remedy,
+                    command: finding.command.clone(),
+                    ..Affected::new(&report.host, None)
+                };
+                fresh.push((announced, affected));
+            }
         }
         let mut new = ByIncident::new();
-        for (report, finding, mut announced) in fresh {
+        for (mut announced, affected) in fresh {
             if let Some(name) = names.get(&announced.incident) {
                 announced.incident = name.clone();
             }
-            let affected = Affected {
-                window: announced.window.clone(),
-                remedy: finding.remedy,
-                command: finding.command.clone(),
-                ..Affected::new(&report.host, None)
-            };
-            let findings = self.announced.entry(report.host.clone()).or_default();
-            findings.retain(|earlier| !(earlier.baseline && earlier.is_continued_by(finding)));
+            let findings = self.announced.entry(affected.host.clone()).or_default();
+            findings.reserve_exact(1);
             findings.push(announced.clone());
             let members = new.entry(announced.incident.clone()).or_default();
             members.push((announced, affected));

@@ -17,7 +17,6 @@ mod unchecked;
 mod webhook;
 
 pub use alert::{Alert, AlertEvent};
-pub use outbox::announced_hosts;
 pub use send::send;
 pub use shards::{announce, store_shard_results};
 pub use test_alert::send_test;

@@ -1,6 +1,5 @@
 //! Stores one destination's ledger in the history, adds a scan's alerts to it, and sends them.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use chrono::TimeDelta;
@@ -128,13 +127,6 @@ impl<'a> Outbox<'a> {
         })
         .await
     }
-}
-
-/// The hosts that have a finding which was announced and is not resolved.
-pub async fn announced_hosts(store: &KeyValueStore) -> Result<HashSet<String>> {
-    let stored = store.list(KEY_PREFIX).await?;
-    let ledgers = stored.iter().map(|(_, text)| parse(Some(text)));
-    Ok(ledgers.flat_map(|it| it.announced.into_keys()).collect())
 }
 
 /// A damaged ledger is replaced by an empty one, since repeated alerts are better than none.

@@ -1,6 +1,6 @@
 //! Takes a scan, updates each destination's outbox and sends it. Gives warnings about failures.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -10,10 +10,11 @@ use super::ledger::deserves_alert;
 use super::outbox::Outbox;
 use super::route::{Routes, first_and_count};
 use crate::error::Result;
-use crate::history::{History, HostFilter, Query, record_of};
-use crate::model::{Finding, Host, HostReport, Record, Scan, Time};
+use crate::history::{History, HostFilter, Query};
+use crate::model::{Host, Record, Time};
 use crate::policy::Gate;
 use crate::settings::{Destination, Settings};
+use crate::spool::SpooledScan;
 use crate::text::printable;
 
 /// Call this after the policy has summarised the scan and the history has finished the sweep.
@@ -22,7 +23,7 @@ use crate::text::printable;
 /// Every failure is logged as a warning, and the warnings are returned.
 pub async fn send(
     settings: &Settings,
-    scan: &Scan,
+    scan: &SpooledScan,
     hosts: &[Host],
     history: &History,
     fleet: &str,
@@ -32,28 +33,24 @@ pub async fn send(
     if destinations.is_empty() {
         return warnings;
     }
-    let is_problem = |finding: &Finding| finding.failed || finding.window.is_some();
     let tracks_hosts =
         (destinations.iter()).any(|it| it.unreachable_after.or(it.unknown_after).is_some());
-    let found: HashSet<&str> = (scan.hosts.iter())
-        .filter(|report| {
-            report.services.iter().any(is_problem) || (tracks_hosts && report.is_incomplete())
-        })
-        .map(|report| &*report.host)
-        .collect();
-    let found = hosts.iter().filter(|host| found.contains(&*host.name));
+    let mut context = ScanContext::new(scan, fleet);
+    let found = hosts.iter().filter(|host| {
+        let scanned = context.hosts.get(&*host.name);
+        scanned.is_some_and(|it| it.has_findings || (tracks_hosts && it.is_incomplete))
+    });
     let routes = Routes::new(&settings.alerts, found, &mut warnings);
     warnings.extend(unrouted(settings, scan, &routes));
 
     let store = history.key_values(fleet);
     let outboxes = Vec::from_iter(destinations.iter().map(|d| Outbox::new(&store, d)));
-    let stored_record = record_of_absent(history, fleet, scan, &outboxes).await;
+    let stored_record = record_of_absent(history, &context, &outboxes).await;
     let stored_record = stored_record.unwrap_or_else(|error| {
         warnings.push(format!("cannot tell which hosts were retired: {error}"));
         None
     });
-    let record = record_of(scan);
-    let context = ScanContext::new(scan, &record, stored_record.as_ref(), fleet);
+    stored_record.iter().for_each(|it| context.add_stored(it));
     // The sweep's id cannot name the sender, because all its shards share that id.
     let sender = format!("{:016x}", rand::random::<u64>());
     let serve = async |(destination, outbox): (&Destination, &Outbox)| {
@@ -77,7 +74,7 @@ pub async fn send(
     warnings
 }
 
-fn gate_of(destination: &Destination, scan: &Scan) -> Gate {
+fn gate_of(destination: &Destination, scan: &SpooledScan) -> Gate {
     Gate {
         fail_on: destination.alert_on.unwrap_or(scan.sweep.fail_on),
         ..Gate::of(&scan.sweep)
@@ -85,17 +82,18 @@ fn gate_of(destination: &Destination, scan: &Scan) -> Gate {
 }
 
 /// Warns about hosts that have findings to report but no destination.
-fn unrouted(settings: &Settings, scan: &Scan, routes: &Routes) -> Option<String> {
-    let is_unrouted = |report: &&HostReport| {
-        let mut destinations = settings.alerts.destinations.iter();
-        (report.services.iter())
-            .any(|finding| deserves_alert(Gate::of(&scan.sweep), report, finding))
-            && !destinations.any(|destination| routes.takes(destination, &report.host))
-    };
-    let hosts: Vec<&HostReport> = scan.hosts.iter().filter(is_unrouted).collect();
+fn unrouted(settings: &Settings, scan: &SpooledScan, routes: &Routes) -> Option<String> {
+    let destinations = || settings.alerts.destinations.iter();
+    let is_unrouted = |host: &str| !destinations().any(|it| routes.takes(it, host));
+    let hosts = (scan.hosts).select(|host| host.has_findings && is_unrouted(&host.name));
+    let mut hosts = hosts.filter(|(_, report)| {
+        let mut findings = report.services.iter();
+        findings.any(|finding| deserves_alert(Gate::of(&scan.sweep), report, finding))
+    });
+    let (first, _) = hosts.next()?;
     Some(format!(
         "no destination takes the alerts of {}: set `{}` there, or `unclaimed: true` on one",
-        first_and_count(&hosts.first()?.host, hosts.len()),
+        first_and_count(&first.name, 1 + hosts.count()),
         settings.alerts.owner_var
     ))
 }
@@ -104,23 +102,21 @@ fn unrouted(settings: &Settings, scan: &Scan, routes: &Routes) -> Option<String>
 /// history knows whether such a host was rebuilt or retired.
 async fn record_of_absent(
     history: &History,
-    fleet: &str,
-    scan: &Scan,
+    context: &ScanContext<'_>,
     outboxes: &[Outbox<'_>],
 ) -> Result<Option<Record>> {
-    let reports: HashMap<&str, &HostReport> = scan.hosts.iter().map(|h| (&*h.host, h)).collect();
     let mut absent = HashSet::new();
     for outbox in outboxes {
         let ledger = outbox.read().await?;
         let unchecked = ledger.unchecked.hosts();
         absent.extend(
             unchecked
-                .filter(|host| !reports.contains_key(host.as_str()))
+                .filter(|host| !context.hosts.contains_key(host.as_str()))
                 .cloned(),
         );
         for (host, announced) in ledger.announced {
-            let shows_all = |report: &&HostReport| announced.iter().all(|it| it.shows_in(report));
-            if !reports.get(&*host).is_some_and(shows_all) {
+            let report = context.report(&host);
+            if !report.is_some_and(|report| announced.iter().all(|it| it.shows_in(&report))) {
                 absent.insert(host);
             }
         }
@@ -134,6 +130,8 @@ async fn record_of_absent(
         ..Query::default()
     };
     let archive = history.archive();
-    let record = archive.record(Some(fleet), &query, Time::now()).await?;
+    let record = archive
+        .record(Some(context.fleet), &query, Time::now())
+        .await?;
     Ok(Some(record))
 }

@@ -5,48 +5,84 @@
 
 use std::collections::BTreeMap;
 
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
 use super::send::send;
 use crate::error::{Error, Result};
 use crate::history::{Edit, History, KeyValueStore};
-use crate::model::{Host, HostReport, Scan, Time};
+use crate::model::{Host, HostReport, SCHEMA, Sweep, Time};
 use crate::settings::Settings;
+use crate::spool::{HostSpool, SpooledScan};
 use crate::text::printable;
 
 /// Each shard's results have a small label of the same name, so they can be listed cheaply.
 const LABELS: &str = "shards/label/";
 const RESULTS: &str = "shards/parcel/";
+/// A shard's hosts are stored in pages of this size, so that one page at a time is in memory.
+const PAGE: usize = 500;
+
+/// What a shard stores under its name.
+#[derive(Serialize, Deserialize)]
+struct Results {
+    schema: u32,
+    sweep: Sweep,
+    /// The first page.
+    hosts: Vec<HostReport>,
+    /// How many further pages there are. Each has a key of its own.
+    #[serde(default)]
+    more_pages: usize,
+}
+
+fn page_key(name: &str, page: usize) -> String {
+    format!("{RESULTS}{name}/{page}")
+}
 
 /// Stores a shard's results for the scanner that will send the sweep's alerts.
-pub async fn store_shard_results(store: &KeyValueStore, scan: &Scan) -> Result<()> {
+pub async fn store_shard_results(store: &KeyValueStore, scan: &SpooledScan) -> Result<()> {
     let sweep = &scan.sweep;
     let Some(index) = sweep.shards.as_ref().and_then(|shards| shards.index) else {
         return Ok(());
     };
     let name = format!("{}/{index}", sweep.id);
     let label = (sweep.started_at, &sweep.id, sweep.finished_at);
-    let results = Scan {
-        schema: scan.schema,
+    // An earlier attempt of this shard may have stored more, so do not replace it.
+    if sweep.interrupted && store.get(&format!("{LABELS}{name}")).await?.is_some() {
+        return Ok(());
+    }
+    let mut hosts = scan
+        .hosts
+        .reports()
+        .map(|it| without_details(it.into_owned()));
+    let mut next_page = || Vec::from_iter(hosts.by_ref().take(PAGE));
+    let mut results = Results {
+        schema: SCHEMA,
         sweep: sweep.clone(),
-        hosts: scan.hosts.iter().map(without_details).collect(),
+        hosts: next_page(),
+        more_pages: 0,
     };
+    while let page @ [_, ..] = &next_page()[..] {
+        let key = page_key(&name, results.more_pages);
+        store.put(&key, &json(&page)?).await?;
+        results.more_pages += 1;
+    }
+    scan.hosts.check_reads()?;
     let mut edits = vec![
         Edit::Put(format!("{LABELS}{name}"), json(&label)?),
         Edit::Put(format!("{RESULTS}{name}"), json(&results)?),
     ];
     if sweep.interrupted {
-        // An earlier attempt of this shard may have stored more, so do not replace it.
         edits.push(Edit::Expect(format!("{LABELS}{name}"), None));
     }
     store.apply(edits).await.map(drop)
 }
 
-fn json(value: &impl serde::Serialize) -> Result<String> {
+fn json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(Error::new)
 }
 
-/// Copies a report without the long fields that no alert uses.
-fn without_details(report: &HostReport) -> HostReport {
-    let mut report = report.clone();
+/// Removes the long fields that no alert uses.
+fn without_details(mut report: HostReport) -> HostReport {
     report.notes = Vec::new();
     for finding in &mut report.services {
         (finding.evidence, finding.warnings, finding.runbook) = Default::default();
@@ -59,7 +95,7 @@ fn without_details(report: &HostReport) -> HostReport {
 /// scan's own. The last shard sends its whole sweep's. `hosts` lists the hosts of all shards.
 pub async fn announce(
     settings: &Settings,
-    scan: &Scan,
+    scan: &SpooledScan,
     hosts: &[Host],
     history: &History,
     fleet: &str,
@@ -69,10 +105,12 @@ pub async fn announce(
     let send_stored = async {
         for ((began, id), labels) in waiting(&store).await? {
             if began < sweep.started_at || id == sweep.id && is_last {
-                if let Some(whole) = gather(&store, &labels).await? {
+                let mut edits = removal(&labels);
+                if let Some(whole) = gather(&store, &labels, &mut edits).await? {
                     send(settings, &whole, hosts, history, fleet).await;
+                    whole.hosts.check_reads()?;
                 }
-                store.apply(removal(labels)).await?;
+                store.apply(edits).await?;
             }
         }
         Ok::<_, Error>(())
@@ -105,33 +143,47 @@ async fn waiting(store: &KeyValueStore) -> Result<BTreeMap<(Time, String), Label
 }
 
 /// Joins the shards' results into one scan. Returns `None` if another scanner already sent them.
-async fn gather(store: &KeyValueStore, labels: &Labels) -> Result<Option<Scan>> {
-    let mut whole: Option<Scan> = None;
+/// It adds the further pages to `removal`.
+async fn gather(
+    store: &KeyValueStore,
+    labels: &Labels,
+    removal: &mut Vec<Edit>,
+) -> Result<Option<SpooledScan>> {
+    let (mut sweep, mut hosts) = (None::<Sweep>, HostSpool::default());
     for (name, _) in labels {
-        let Some(results) = store.get(&format!("{RESULTS}{name}")).await? else {
+        let Some(text) = store.get(&format!("{RESULTS}{name}")).await? else {
             return Ok(None);
         };
-        match (serde_json::from_str::<Scan>(&results), &mut whole) {
-            (Ok(part), Some(whole)) => {
-                whole.sweep.finished_at = whole.sweep.finished_at.max(part.sweep.finished_at);
-                whole.hosts.extend(part.hosts);
-            }
-            (Ok(part), None) => whole = Some(part),
-            (Err(error), _) => tracing::warn!("what a shard left for alerts is damaged: {error}"),
+        let Some(results) = parse::<Results>(&text) else {
+            continue;
+        };
+        let finished_at = results.sweep.finished_at;
+        let sweep = sweep.get_or_insert(results.sweep);
+        (sweep.finished_at, sweep.interrupted) = (sweep.finished_at.max(finished_at), false);
+        results.hosts.iter().for_each(|host| hosts.push(host));
+        for key in (0..results.more_pages).map(|page| page_key(name, page)) {
+            let Some(text) = store.get(&key).await? else {
+                return Ok(None);
+            };
+            let page = parse::<Vec<HostReport>>(&text).unwrap_or_default();
+            page.iter().for_each(|host| hosts.push(host));
+            removal.push(Edit::Delete(key));
         }
     }
-    Ok(whole.map(|mut whole| {
-        whole.sweep.interrupted = false;
-        whole.hosts.sort_by(|a, b| a.host.cmp(&b.host));
-        whole
-    }))
+    hosts.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(sweep.map(|sweep| SpooledScan { sweep, hosts }))
+}
+
+fn parse<T: DeserializeOwned>(text: &str) -> Option<T> {
+    let warn = |error| tracing::warn!("what a shard left for alerts is damaged: {error}");
+    serde_json::from_str(text).map_err(warn).ok()
 }
 
 /// Builds the edits that delete these results. They do nothing if a shard has stored new ones.
-fn removal(labels: Labels) -> Vec<Edit> {
-    let edits = labels.into_iter().flat_map(|(name, label)| {
+fn removal(labels: &Labels) -> Vec<Edit> {
+    let edits = labels.iter().flat_map(|(name, label)| {
         [
-            Edit::Expect(format!("{LABELS}{name}"), Some(label)),
+            Edit::Expect(format!("{LABELS}{name}"), Some(label.clone())),
             Edit::Delete(format!("{LABELS}{name}")),
             Edit::Delete(format!("{RESULTS}{name}")),
         ]

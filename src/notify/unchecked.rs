@@ -10,6 +10,7 @@ use super::alert::{Affected, Alert, AlertEvent, MAX_CHARS, clip, short_id};
 use super::context::{EXPIRY, ScanContext};
 use crate::model::{HostReport, Status, Time};
 use crate::settings::{Destination, Threshold};
+use crate::spool::HostSummary;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -80,9 +81,8 @@ struct Tracker<'a> {
     streaks: &'a mut BTreeMap<String, Streak>,
 }
 
-fn applies(status: Status, report: &HostReport) -> bool {
-    report.is_incomplete()
-        && (report.status == Status::Unreachable) == (status == Status::Unreachable)
+fn applies(status: Status, host: &HostSummary) -> bool {
+    host.is_incomplete && (host.status == Status::Unreachable) == (status == Status::Unreachable)
 }
 
 impl Tracker<'_> {
@@ -91,20 +91,20 @@ impl Tracker<'_> {
         let (context, status) = (self.context, self.status);
         let now = context.scan.sweep.started_at;
         let has_ended = |host: &String, streak: &mut Streak| {
-            let Some(&report) = context.reports.get(&**host) else {
+            let Some(scanned) = context.hosts.get(&**host) else {
                 return context.retired.contains(&**host);
             };
             let ran = |probe: &String| context.ran(probe, None);
             let is_rechecked = streak.probes.iter().all(ran) || now - streak.last_at >= EXPIRY;
             now >= streak.last_at
                 && match status {
-                    Status::Unreachable => report.status != Status::Unreachable,
-                    _ => !report.is_incomplete() && is_rechecked,
+                    Status::Unreachable => scanned.status != Status::Unreachable,
+                    _ => !scanned.is_incomplete && is_rechecked,
                 }
         };
         let mut resolved: IndexMap<String, Vec<Affected>> = IndexMap::new();
         for (host, streak) in self.streaks.extract_if(.., has_ended) {
-            let has_left = !context.reports.contains_key(&*host);
+            let has_left = !context.hosts.contains_key(&*host);
             let note = has_left.then(|| "not fixed: the host left the inventory".to_owned());
             if let Some(incident) = streak.incident {
                 resolved
@@ -124,7 +124,7 @@ impl Tracker<'_> {
         let (sweep, now) = (&scan.sweep, scan.sweep.started_at);
         let incident = short_id(&[&sweep.id, status.as_str()]);
         let mut hosts = Vec::new();
-        for report in (scan.hosts.iter()).filter(|it| applies(status, it) && takes(&it.host)) {
+        for (_, report) in (scan.hosts).select(|it| applies(status, it) && takes(&it.name)) {
             let streak = self.streaks.entry(report.host.clone()).or_insert(Streak {
                 first_at: now,
                 ..Streak::default()
@@ -150,7 +150,7 @@ impl Tracker<'_> {
             };
             if is_due && streak.incident.is_none() {
                 streak.incident = Some(incident.clone());
-                let note = format!("since {}: {}", streak.first_at.readable(), cause(report));
+                let note = format!("since {}: {}", streak.first_at.readable(), cause(&report));
                 hosts.push(Affected::new(&report.host, Some(note)));
             }
         }

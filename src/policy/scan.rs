@@ -7,10 +7,11 @@ use super::unused;
 use super::waivers::{self, Rule};
 use crate::error::Result;
 use crate::model::{
-    Check, Finding, HostReport, Outcome, Scan, Status, Sweep, Time, Verdict, Waiver, Waivers,
+    Check, Finding, HostReport, Outcome, Status, Sweep, Time, Verdict, Waiver, Waivers,
     unmet_requirement,
 };
 use crate::settings::Settings;
+use crate::spool::SpooledScan;
 use crate::text::printable;
 
 /// The probe whose findings are of the kind `library`.
@@ -129,35 +130,44 @@ impl Policy {
     }
 
     /// Completes the sweep, and warns about expired and unused waivers and uncertain findings.
-    pub fn summarise(&self, scan: &mut Scan) {
+    pub fn summarise(&self, scan: &mut SpooledScan) {
         self.describe(&mut scan.sweep);
-        let unused = self.in_force.iter();
-        let unused = unused.filter(|rule| unused::is_unused(rule, scan, self.some_probes));
+        let unused = unused::find(&self.in_force, scan, self.some_probes).into_iter();
         scan.sweep.waivers.unused = unused.map(|rule| rule.waiver.clone()).collect();
         for note in notes(&scan.sweep.waivers) {
             tracing::warn!("{}", printable(&note));
         }
         let gate = self.gate_of(&scan.sweep);
-        for uncertainty in [GateResult::MaybeOlder, GateResult::MaybeWorse] {
-            let mut found = gate_results(gate, scan).filter(|(.., result)| *result == uncertainty);
-            if let Some(((host, finding, _), why)) = found.next().zip(gate.uncertainty(uncertainty))
-            {
-                let others = match found.count() {
+        let mut uncertain =
+            [GateResult::MaybeOlder, GateResult::MaybeWorse].map(|it| (it, None, 0));
+        each_gate_result(gate, scan, |host, finding, result| {
+            for (_, first, count) in uncertain.iter_mut().filter(|it| it.0 == result) {
+                first.get_or_insert_with(|| format!("{} on {}", finding.label(), host.host));
+                *count += 1;
+            }
+        });
+        for (result, first, count) in uncertain {
+            if let Some((first, why)) = first.zip(gate.uncertainty(result)) {
+                let others = match count - 1 {
                     0 => String::new(),
                     count => format!(" (and {count} more)"),
                 };
-                let note = format!("{} on {}{others}: {why}", finding.label(), host.host);
-                tracing::warn!("{}", printable(&note));
+                tracing::warn!("{}", printable(&format!("{first}{others}: {why}")));
             }
         }
     }
 
     /// The outcome of a scan to whose hosts the policy has been applied.
-    pub fn outcome(&self, scan: &Scan) -> Outcome {
+    pub fn outcome(&self, scan: &SpooledScan) -> Outcome {
         let sweep = &scan.sweep;
-        let is_cut_short = sweep.interrupted || sweep.store_error.is_some();
-        let findings = gate_results(self.gate_of(sweep), scan).map(|(.., result)| result.check());
-        (scan.hosts.iter().map(HostReport::check).chain(findings))
+        let mut worst = None;
+        each_gate_result(self.gate_of(sweep), scan, |_, _, result| {
+            worst = worst.max(Some(result.check()));
+        });
+        let is_cut_short =
+            sweep.interrupted || sweep.store_error.is_some() || scan.hosts.check().is_err();
+        (scan.hosts.summaries().iter().map(|host| host.check))
+            .chain(worst)
             .chain(is_cut_short.then_some(Check::Unchecked))
             // A shard may have no host to check.
             .chain(sweep.shards.as_ref().map(|_| Check::Passed))
@@ -182,15 +192,19 @@ fn last_event(finding: &Finding) -> Option<Time> {
     }
 }
 
-/// Lists every stale or failed service of a scan, with the gate's result.
-fn gate_results(
+/// Visits every stale or failed service of a scan, with the gate's result.
+fn each_gate_result(
     gate: Gate,
-    scan: &Scan,
-) -> impl Iterator<Item = (&HostReport, &Finding, GateResult)> {
-    scan.hosts.iter().flat_map(move |host| {
-        (host.services.iter())
-            .filter_map(move |f| Some((host, f, gate.of_finding(f, host.scanned_at)?)))
-    })
+    scan: &SpooledScan,
+    mut visit: impl FnMut(&HostReport, &Finding, GateResult),
+) {
+    for (_, host) in scan.hosts.select(|host| host.has_findings) {
+        for finding in &host.services {
+            if let Some(result) = gate.of_finding(finding, host.scanned_at) {
+                visit(&host, finding, result);
+            }
+        }
+    }
 }
 
 /// Returns a warning for each expired or unused waiver.

@@ -6,10 +6,11 @@ use anstyle::Style;
 
 use super::entry::Entry;
 use super::page::{BOLD, PLAIN, Page, RED, YELLOW};
+use super::totals::RecordTotals;
 use super::{names, phrases};
 use crate::model::{
-    Activity, ActivityAction, ActivityLine, ActivityTopic, Actor, ExposureUsage, Finding, Record,
-    UseAnswer, WindowRecord,
+    Activity, ActivityAction, ActivityLine, ActivityTopic, Actor, ExposureUsage, Finding,
+    WindowRecord,
 };
 
 /// How many lines an incident has in the table of a record, and a finding in that of a scan.
@@ -103,13 +104,10 @@ pub fn actors(entry: &Entry, of_end: bool) -> Vec<String> {
 }
 
 /// More performance data for a monitoring plugin. It is empty if no window exposed a use.
-pub fn performance_data(record: &Record) -> String {
-    let windows = record.windows.iter();
-    let all = Vec::from_iter(windows.filter_map(|it| it.activity.as_ref()?.usage.as_ref()));
-    let uses: u64 = all.iter().map(|usage| usage.count).sum();
-    let not_covered = all.iter().filter(|it| it.answer == UseAnswer::NotCovered);
-    match all.is_empty() {
-        true => String::new(),
-        false => format!(" uses={uses};;;0 use_unknown={};;;0", not_covered.count()),
+pub fn performance_data(totals: &RecordTotals) -> String {
+    let (uses, unknown) = (totals.uses, totals.use_unknown);
+    match totals.usable {
+        0 => String::new(),
+        _ => format!(" uses={uses};;;0 use_unknown={unknown};;;0"),
     }
 }

@@ -103,10 +103,10 @@ pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
     let mut rows = csv::Writer::from_writer(out);
     rows.write_record(COLUMNS.iter().map(|column| column.0))
         .map_err(io_error)?;
-    for entry in document.entries() {
+    document.each_entry(|entry| {
         let cells = COLUMNS.iter().map(|(_, cell)| escape_formula(cell(&entry)));
-        rows.write_record(cells).map_err(io_error)?;
-    }
+        rows.write_record(cells).map_err(io_error)
+    })?;
     rows.flush()
 }
 

@@ -7,23 +7,37 @@ use super::activity;
 use super::page::{BOLD, CYAN, PLAIN, Page, RED, YELLOW};
 use super::phrases::{self, is_found};
 use crate::model::{
-    Confidence, Difference, Evidence, Exposure, Finding, HostReport, Kind, Record, Remedy, Scan,
+    Confidence, Difference, Evidence, Exposure, Finding, HostReport, Kind, Record, Remedy,
     Severity, Time, Verdict, Window, WindowChange, WindowRecord, span_text,
 };
+use crate::spool::SpooledScan;
 
 /// Up to this many in-sync services are explained too. More would hide the findings.
 const MAX_CLEAN: usize = 5;
 
-pub fn write(page: &mut Page, scan: &Scan) -> io::Result<()> {
+pub fn write(page: &mut Page, scan: &SpooledScan) -> io::Result<()> {
     let notable =
         |f: &Finding| is_found(f) || f.verdict == Verdict::Unknown || !f.closed_windows.is_empty();
-    let (mut shown, mut clean): (Vec<_>, Vec<_>) =
-        phrases::all_findings(scan).partition(|(_, f)| notable(f));
-    shown.sort_by_key(|(_, f)| (!is_found(f), !f.failed, std::cmp::Reverse(f.severity)));
-    clean.retain(|(_, f)| f.verdict == Verdict::InSync);
-    let brief = clean.len() > MAX_CLEAN && (scan.hosts.len() > 1 || !shown.is_empty());
-    for (host, finding) in shown.iter().chain(clean.iter().filter(|_| !brief)) {
-        self::finding(page, host, finding)?;
+    // Each finding is kept as its host and its position there, and is read again when it is shown.
+    let (mut shown, mut clean) = (Vec::new(), Vec::new());
+    let hosts = scan.hosts.summaries().len();
+    for (host, report) in scan.hosts.select(|_| true) {
+        for (at, f) in report.services.iter().enumerate() {
+            if notable(f) {
+                let rank = (!is_found(f), !f.failed, std::cmp::Reverse(f.severity));
+                shown.push((rank, (host, at)));
+            } else if f.verdict == Verdict::InSync && (hosts == 1 || clean.len() <= MAX_CLEAN) {
+                clean.push((host, at));
+            }
+        }
+    }
+    shown.sort_by_key(|(rank, _)| *rank);
+    let brief = clean.len() > MAX_CLEAN && (hosts > 1 || !shown.is_empty());
+    let shown = shown.into_iter().map(|(_, place)| place);
+    for (host, at) in shown.chain(clean.into_iter().filter(|_| !brief)) {
+        if let Some(report) = scan.hosts.report(host) {
+            finding(page, &report, &report.services[at])?;
+        }
     }
     if brief {
         page.gap();

@@ -19,7 +19,7 @@ fn write(page: &mut Page, record: &Record) -> io::Result<()> {
     page.gap();
     match record.is_empty() {
         true => page.text(0, YELLOW, phrases::NOTHING_OBSERVED)?,
-        false => page.text(0, BOLD, &totals::windows(record))?,
+        false => page.text(0, BOLD, &totals::RecordTotals::of(record).windows_text())?,
     }
     for host in &record.hosts {
         if let Some(observed) = host.observed {

@@ -7,7 +7,8 @@ use std::io::{self, Write};
 
 use super::phrases::count;
 use super::{integrity, names};
-use crate::model::{Finding, HostRecord, HostReport, Kind, Record, Scan, Status, Verdict};
+use crate::model::{Finding, HostRecord, HostReport, Kind, Record, Status, Verdict};
+use crate::spool::SpooledScan;
 use crate::text::printable;
 
 pub fn write<'a>(out: &mut dyn Write, hosts: impl IntoIterator<Item = &'a str>) -> io::Result<()> {
@@ -15,9 +16,9 @@ pub fn write<'a>(out: &mut dyn Write, hosts: impl IntoIterator<Item = &'a str>) 
     hosts.try_for_each(|host| writeln!(out, "{}", pattern(host)))
 }
 
-pub fn of_scan(scan: &Scan) -> impl Iterator<Item = &str> {
-    let listed = scan.hosts.iter().filter(|host| is_listed(host));
-    listed.map(|host| host.host.as_str())
+pub fn of_scan(scan: &SpooledScan) -> impl Iterator<Item = &str> {
+    let hosts = (scan.hosts).select(|host| host.has_findings || host.status == Status::Stale);
+    hosts.filter_map(|(host, report)| is_listed(&report).then_some(&*host.name))
 }
 
 fn is_stale(host: &HostReport) -> bool {
@@ -68,25 +69,29 @@ pub fn record_warnings(record: &Record) -> Vec<String> {
     alarm.chain(warnings.into_iter().flatten()).collect()
 }
 
-pub fn scan_warnings(scan: &Scan) -> Vec<String> {
-    let left_out = |why: &str, is: &dyn Fn(&HostReport) -> bool| {
-        let hosts = scan.hosts.iter().filter(|it| !is_listed(it) && is(it));
-        left_out(why, &hosts.map(|host| &*host.host).collect::<Vec<_>>())
-    };
-    let warnings = [
-        left_out("that could not be checked", &HostReport::is_incomplete),
-        left_out("with no baseline", &|host| {
+pub fn scan_warnings(scan: &SpooledScan) -> Vec<String> {
+    type Reason = (&'static str, fn(&HostReport) -> bool);
+    let reasons: [Reason; 4] = [
+        ("that could not be checked", HostReport::is_incomplete),
+        ("with no baseline", |host| {
             host.baseline.is_some() && !host.has_baseline()
         }),
-        left_out("with a failed unit and nothing stale", &|host| {
+        ("with a failed unit and nothing stale", |host| {
             host.status == Status::Failed && !is_stale(host)
         }),
-        left_out("whose findings are waived", &|host| {
+        ("whose findings are waived", |host| {
             is_stale(host) && is_waived(host)
         }),
-        of_scan(scan).next().is_none().then(|| EMPTY.to_owned()),
     ];
-    warnings.into_iter().flatten().collect()
+    let (mut reasons, mut is_empty) = (reasons.map(|(why, is)| (why, is, Vec::new())), true);
+    for (host, report) in (scan.hosts).select(|it| it.is_notable() || it.has_baseline_report) {
+        is_empty &= !is_listed(&report);
+        for (_, is, names) in &mut reasons {
+            names.extend((!is_listed(&report) && is(&report)).then_some(&*host.name));
+        }
+    }
+    let warnings = (reasons.iter()).filter_map(|(why, _, names)| left_out(why, names));
+    warnings.chain(is_empty.then(|| EMPTY.to_owned())).collect()
 }
 
 pub(super) const EMPTY: &str =

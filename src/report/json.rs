@@ -5,6 +5,25 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use crate::model::{SCHEMA, Sweep};
+use crate::spool::SpooledScan;
+
+/// Writes the shape of [`crate::model::Scan`], one host at a time.
+pub fn scan(out: &mut dyn Write, scan: &SpooledScan) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Scan<'a, H> {
+        schema: u32,
+        sweep: &'a Sweep,
+        hosts: H,
+    }
+    let scan = Scan {
+        schema: SCHEMA,
+        sweep: &scan.sweep,
+        hosts: Stream::new(scan.hosts.reports()),
+    };
+    pretty(out, &scan)
+}
+
 pub fn pretty(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
     buffered(out, false, |out| serde_json::to_writer_pretty(out, value))?;
     writeln!(out)

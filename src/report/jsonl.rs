@@ -7,5 +7,5 @@ use super::options::EventOptions;
 use super::{events, json};
 
 pub fn write(out: &mut dyn Write, document: &Document, options: &EventOptions) -> io::Result<()> {
-    json::lines(out, events::of(document, options))
+    events::each(document, options, |entry| json::line(out, &entry))
 }

@@ -11,7 +11,7 @@ use super::phrases::{NOTHING_OBSERVED, optional};
 pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     writeln!(out, r#"<testsuites name="confgap">"#)?;
-    if document.record.is_empty() && document.scan.is_none() {
+    if document.scan().is_none() && document.record.is_empty() {
         writeln!(
             out,
             r#"  <testsuite name="confgap" tests="1" failures="0" errors="1" skipped="0">
@@ -22,12 +22,10 @@ pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
         )?;
     }
     let time = document.record.generated_at;
-    let hosts = document
-        .hosts()
-        .map(|(host, entries)| (&*host.host, entries));
-    let history = (integrity::HISTORY, integrity::entries(document.record));
-    let suites = [history].into_iter().chain(hosts);
-    for (host, entries) in suites.filter(|(_, entries)| !entries.is_empty()) {
+    let mut suite = |host: &str, entries: Vec<Entry>| {
+        if entries.is_empty() {
+            return Ok(());
+        }
         let elements = || entries.iter().filter_map(result_element);
         let of = |element: &str| elements().filter(|it| *it == element).count();
         let (name, tests) = (Escaped(host), entries.len());
@@ -37,8 +35,10 @@ pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
             r#"  <testsuite name="{name}" tests="{tests}" failures="{failures}" errors="{errors}" skipped="{skipped}" timestamp="{time}">"#
         )?;
         entries.iter().try_for_each(|entry| case(out, entry))?;
-        writeln!(out, "  </testsuite>")?;
-    }
+        writeln!(out, "  </testsuite>")
+    };
+    suite(integrity::HISTORY, integrity::entries(document.record))?;
+    (document.hosts()).try_for_each(|host| suite(&host.record.host, host.entries()))?;
     writeln!(out, "</testsuites>")
 }
 

@@ -1,20 +1,20 @@
 //! `--format markdown`: writes a document for a ticket, with one section for each incident.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use super::document::Document;
+use indexmap::IndexMap;
+
+use super::document::{Document, DocumentIncident};
 use super::entry::{Entry, State, Topic};
+use super::names::LineCounts;
 use super::phrases::{self, count, optional};
-use super::{controls, integrity, names, provenance};
-use crate::model::{Incident, Record, Runbook, Time, span_text};
+use super::{controls, integrity, provenance};
+use crate::model::{Record, Time, WindowRecord, span_text};
 use crate::text::printable;
 
 /// How many lines of activity are listed for each further host of an incident.
 const MAX_ACTIVITY: usize = 6;
-
-/// The values of the manual check, by host and window.
-type Runbooks<'a> = HashMap<(&'a str, &'a str), &'a Runbook>;
 
 pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
     let record = document.record;
@@ -23,37 +23,34 @@ pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
     for line in provenance::summary(document) {
         writeln!(out, "- {}", escape(&line))?;
     }
-    let mut runbooks = Runbooks::new();
-    let mut others: Vec<Entry> = Vec::new();
-    let mut unchecked: Vec<[String; 4]> = Vec::new();
-    let mut clean = Vec::new();
-    for (host, entries) in document.hosts_in_brief() {
-        if host.clean {
-            clean.push(code(&host.host));
-        }
-        for entry in entries {
-            match (entry.state, entry.window) {
-                (_, Some(window)) => {
-                    runbooks.extend(entry.runbook.map(|r| ((entry.host, &*window.id), r)))
-                }
-                (State::Failed | State::Stale, None) => others.push(entry),
-                (State::InSync | State::NotRunning, _) => {}
-                _ => unchecked.push(unchecked_row(&entry)),
+    for host in document.notable_hosts() {
+        for entry in host.entries() {
+            if entry.is_finding() && entry.window.is_none() {
+                writeln!(out, "\n## {}\n", escape(&entry.title()))?;
+                details(out, &entry)?;
             }
         }
     }
-    for entry in others {
-        writeln!(out, "\n## {}\n", escape(&entry.title()))?;
-        details(out, &entry)?;
+    let (open, closed): (Vec<_>, Vec<_>) = document.incidents().partition(|it| it.is_open);
+    for incident in open.iter().chain(&closed) {
+        self::incident(out, document, incident)?;
     }
-    let (open, closed): (Vec<_>, Vec<_>) = record.incidents.iter().partition(|i| i.open > 0);
-    for incident in open.into_iter().chain(closed) {
-        self::incident(out, document, incident, &runbooks)?;
-    }
+    let unchecked = document.notable_hosts().flat_map(|host| {
+        let entries = host.entries_in_brief().into_iter();
+        let entries = entries.filter(|it| {
+            !it.is_finding() && !matches!(it.state, State::InSync | State::NotRunning)
+        });
+        Vec::from_iter(entries.map(|entry| unchecked_row(&entry)))
+    });
     let titles = ["Host", "Service", "When", "Why"];
     section(out, "Not observed", titles, unchecked)?;
-    if !clean.is_empty() {
-        writeln!(out, "\n## Clean when observed\n\n{}", clean.join(", "))?;
+    let mut before = "\n## Clean when observed\n\n";
+    for host in document.hosts().filter(|host| host.record.clean) {
+        write!(out, "{before}{}", code(&host.record.host))?;
+        before = ", ";
+    }
+    if document.totals().clean > 0 {
+        writeln!(out)?;
     }
     let waivers = provenance::waivers(&record.waivers);
     section(out, "Waivers", provenance::WAIVER_TITLES, waivers)?;
@@ -89,30 +86,38 @@ fn unchecked_row(entry: &Entry) -> [String; 4] {
 fn incident(
     out: &mut dyn Write,
     document: &Document,
-    incident: &Incident,
-    runbooks: &Runbooks,
+    incident: &DocumentIncident,
 ) -> io::Result<()> {
-    let windows = || document.record.windows_of(incident);
-    let example = windows().min_by_key(|w| {
-        let severity = std::cmp::Reverse(w.severity);
-        (!w.is_open(), w.last_seen.is_none(), severity)
-    });
-    let Some(mut shown) = example.map(|window| document.of_window(window)) else {
+    let with_runbooks = || (incident.windows.iter()).filter_map(|&it| document.window(it));
+    let windows = || with_runbooks().map(|(window, _)| window);
+    let Some((first, _)) = with_runbooks().next() else {
         return Ok(());
     };
-    let hosts = count(incident.hosts.len(), "host");
-    let headline = phrases::headline(&incident.service, &hosts, shown.predicate());
+    let rank = |w: &WindowRecord| (!w.is_open(), w.last_seen.is_none(), Reverse(w.severity));
+    let (mut example, mut open, mut severity) = (first.clone(), 0, None);
+    let (mut exposures, mut exempt) = (LineCounts::default(), IndexMap::<_, Vec<_>>::new());
+    for window in windows() {
+        open += usize::from(window.is_open());
+        severity = severity.max(window.severity);
+        let exposed = window.security.iter().flat_map(|it| phrases::exposure(it));
+        exposures.add(&window.host, exposed.map(|line| ((), line)));
+        if let Some(why) = document.builder.of_window(&window).exemption() {
+            exempt.entry(why).or_default().push(code(&window.host));
+        }
+        if rank(&window) < rank(&example) {
+            example = window;
+        }
+    }
+    let mut shown = document.builder.of_window(&example);
+    let hosts = count(incident.windows.len(), "host");
+    let headline = phrases::headline(&first.service, &hosts, shown.predicate());
     writeln!(out, "\n## {}\n", escape(&headline))?;
-    let (id, open) = (code(&incident.id), incident.open);
+    let id = code(incident.id);
     writeln!(out, "- **Incident:** {id}, open on {open} of {hosts}")?;
-    if let Some(severity) = incident.severity {
+    if let Some(severity) = severity {
         writeln!(out, "- **Severity:** {severity}")?;
     }
-    let exposures = windows().map(|w| {
-        let exposed = w.security.as_deref().map(phrases::exposure);
-        (&*w.host, exposed.unwrap_or_default())
-    });
-    for line in names::merge_text_lines(exposures.collect::<Vec<_>>().into_iter()) {
+    for ((), line) in exposures.into_lines() {
         writeln!(out, "- **Exposed:** {}", escape(&line))?;
     }
     // The details below hold the activity of one host.
@@ -124,9 +129,7 @@ fn incident(
     }
     let controls = shown.related_controls().join(", ");
     writeln!(out, "- **Controls:** {controls}")?;
-    let entries = windows().map(|window| document.of_window(window));
-    let exempt = entries.filter_map(|entry| Some((entry.exemption()?, code(entry.host))));
-    for (why, hosts) in names::grouped(exempt) {
+    for (why, hosts) in exempt {
         writeln!(out, "- **Note:** {}: {}", hosts.join(", "), escape(&why))?;
     }
 
@@ -156,9 +159,9 @@ fn incident(
         ]
     });
     table(out, titles, rows)?;
-    let numbers = windows().filter_map(|w| {
-        let runbook = runbooks.get(&(&*w.host, &*w.window.id))?;
-        let dump = runbook.dump.clone().unwrap_or_default();
+    let numbers = with_runbooks().filter_map(|(w, runbook)| {
+        let runbook = runbook?;
+        let dump = runbook.dump.unwrap_or_default();
         let (mtime, start) = (time(runbook.config_mtime), time(runbook.service_start));
         Some([w.host.to_string(), mtime, start, dump])
     });
@@ -196,9 +199,10 @@ pub fn section<const N: usize>(
     out: &mut dyn Write,
     heading: &str,
     titles: [&str; N],
-    rows: Vec<[String; N]>,
+    rows: impl IntoIterator<Item = [String; N]>,
 ) -> io::Result<()> {
-    if !rows.is_empty() {
+    let mut rows = rows.into_iter().peekable();
+    if rows.peek().is_some() {
         writeln!(out, "\n## {heading}")?;
     }
     table(out, titles, rows)

@@ -15,6 +15,7 @@ mod events;
 mod explain;
 mod explain_command;
 pub mod fix;
+mod host_entries;
 pub mod hosts;
 mod html;
 pub mod integrity;
@@ -34,6 +35,7 @@ pub mod probes;
 mod prometheus;
 mod provenance;
 mod sarif;
+mod scan_totals;
 mod schema;
 mod table;
 mod totals;
@@ -45,7 +47,7 @@ pub use document::Document;
 pub use events::fingerprints;
 pub use explain_command::explain_record;
 pub use json::line as json_line;
-pub use options::{EventOptions, Options, Verbosity};
+pub use options::{EventOptions, Fingerprints, Options, Verbosity};
 use page::Page;
 pub use page::plain_table;
 pub use schema::schemas;
@@ -103,7 +105,19 @@ fn write_controls(
     }
 }
 
+/// Fails if a host could not be read back from the scan's temporary file, and so is left out.
 pub fn write(
+    out: &mut dyn Write,
+    format: Format,
+    document: &Document,
+    options: &Options,
+) -> io::Result<()> {
+    write_format(out, format, document, options)?;
+    let reads = document.scan().map(|scan| scan.hosts.check_reads());
+    reads.unwrap_or(Ok(())).map_err(io::Error::other)
+}
+
+fn write_format(
     out: &mut dyn Write,
     format: Format,
     document: &Document,
@@ -113,10 +127,10 @@ pub fn write(
     if record.controls.is_some() {
         return write_controls(out, format, document, options);
     }
-    match (format, document.scan) {
+    match (format, document.scan()) {
         (Format::Table, Some(scan)) => table::scan(&mut Page::new(out, colour), scan, options),
         (Format::Table, None) => table::record(&mut Page::new(out, colour), record, options),
-        (Format::Json, Some(scan)) => json::pretty(out, scan),
+        (Format::Json, Some(scan)) => json::scan(out, scan),
         (Format::Json, None) if record.windows.len() > MAX_INDENTED => json::line(out, record),
         (Format::Json, None) => json::pretty(out, record),
         (Format::Hosts, Some(scan)) => hosts::write(out, hosts::of_scan(scan)),
@@ -136,7 +150,7 @@ pub fn write(
 
 /// Warnings about the hosts that `--format hosts` leaves out.
 pub fn host_list_warnings(document: &Document) -> Vec<String> {
-    match document.scan {
+    match document.scan() {
         Some(scan) => hosts::scan_warnings(scan),
         None => hosts::record_warnings(document.record),
     }

@@ -2,46 +2,75 @@
 //! the exit code of a monitoring plugin.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
 use std::io::{self, Write};
 
 use super::document::Document;
 use super::entry::{Effect, Entry, State};
 use super::integrity;
 use super::phrases::{self, count};
-use crate::model::{Exit, Outcome, Status};
+use crate::model::{Exit, Outcome, Severity, Status};
 use crate::text::printable;
 
 /// The longest description. With it, the line fits the 1024 bytes that NRPE 2 passes on.
 const MAX_BYTES: usize = 700;
 const MAX_EXAMPLES: usize = 3;
 
-/// What a document holds, sorted by its effect on the state.
+/// The examples with the lowest rank are shown: what fails the run, then what is not checked.
+type Rank = (u8, bool, Reverse<Option<Severity>>);
+
+/// What a document holds, counted by its effect on the state.
 #[derive(Default)]
-struct Tally<'a> {
-    failing: Vec<Entry<'a>>,
+struct Tally {
+    failing: usize,
     /// The findings that neither fail the run nor are waived.
-    minor: Vec<Entry<'a>>,
-    unchecked: Vec<Entry<'a>>,
+    minor: usize,
+    unchecked_hosts: usize,
     waived: usize,
+    /// How long the longest failing window has lasted at least.
+    longest_ms: i64,
+    examples: Vec<(Rank, String)>,
 }
 
-impl<'a> Tally<'a> {
-    fn of(document: &Document<'a>) -> Self {
+impl Tally {
+    fn of(document: &Document) -> Self {
         let mut tally = Self::default();
-        for entry in document.hosts().flat_map(|(_, entries)| entries) {
-            match entry.effect {
-                Some(Effect::Fails) => tally.failing.push(entry),
-                Some(Effect::Waived) => tally.waived += 1,
-                Some(Effect::Doubtful) => tally.unchecked.push(entry),
-                Some(_) => tally.minor.push(entry),
-                None if entry.state == State::Unknown => tally.unchecked.push(entry),
-                None => {}
+        for host in document.notable_hosts() {
+            let mut is_unchecked = false;
+            for entry in host.entries() {
+                let rank = match (entry.effect, entry.state) {
+                    (Some(Effect::Fails), state) => {
+                        tally.failing += 1;
+                        tally.longest_ms = tally.longest_ms.max(entry.at_least_ms.unwrap_or(0));
+                        (0, state != State::Failed, Reverse(entry.severity))
+                    }
+                    (Some(Effect::Waived), _) => {
+                        tally.waived += 1;
+                        continue;
+                    }
+                    (Some(Effect::Doubtful), _) | (None, State::Unknown) => {
+                        is_unchecked = true;
+                        (1, false, Reverse(None))
+                    }
+                    (Some(_), _) => {
+                        tally.minor += 1;
+                        (2, false, Reverse(None))
+                    }
+                    (None, _) => continue,
+                };
+                tally.add_example(rank, &entry);
             }
+            tally.unchecked_hosts += usize::from(is_unchecked);
         }
-        (tally.failing)
-            .sort_by_key(|entry| (entry.state != State::Failed, Reverse(entry.severity)));
         tally
+    }
+
+    fn add_example(&mut self, rank: Rank, entry: &Entry) {
+        let at = self.examples.partition_point(|it| it.0 <= rank);
+        if at < MAX_EXAMPLES {
+            let reason = phrases::optional(entry.reason.as_ref(), |reason| format!(" ({reason})"));
+            self.examples.insert(at, (rank, entry.title() + &reason));
+            self.examples.truncate(MAX_EXAMPLES);
+        }
     }
 }
 
@@ -49,7 +78,7 @@ impl<'a> Tally<'a> {
 /// numbers as `Found` and `Incomplete`.
 fn exit(document: &Document, exit: Exit) -> Exit {
     match exit {
-        Exit::Clean if !Tally::of(document).minor.is_empty() => Exit::Warning,
+        Exit::Clean if Tally::of(document).minor > 0 => Exit::Warning,
         Exit::CouldNotRun => Exit::Incomplete,
         _ => exit,
     }
@@ -75,11 +104,10 @@ pub fn write(out: &mut dyn Write, document: &Document, decided: Option<Exit>) ->
         Some(Exit::Found) => "CRITICAL",
         _ => "UNKNOWN",
     };
-    let scanned = (record.hosts.iter())
-        .filter(|host| host.status != Status::Skipped && host.retired_at.is_none());
-    let hosts = scanned.count();
-    let unchecked = HashSet::<&str>::from_iter(tally.unchecked.iter().map(|it| it.host)).len();
-    let (failing, minor, waived) = (tally.failing.len(), tally.minor.len(), tally.waived);
+    let totals = document.totals();
+    let hosts = totals.hosts - totals.retired - totals.with_status(Status::Skipped);
+    let (failing, minor, waived) = (tally.failing, tally.minor, tally.waived);
+    let unchecked = tally.unchecked_hosts;
     let parts = [
         (failing, count(failing, "finding")),
         (
@@ -92,34 +120,27 @@ pub fn write(out: &mut dyn Write, document: &Document, decided: Option<Exit>) ->
     let parts = Vec::from_iter(parts.into_iter().filter(|it| it.0 > 0).map(|it| it.1));
     let mut text = match parts.is_empty() {
         false => format!("{}, {}", count(hosts, "host"), parts.join(", ")),
-        true if record.is_empty() => phrases::NOTHING_OBSERVED.to_owned(),
+        true if totals.is_empty() => phrases::NOTHING_OBSERVED.to_owned(),
         true if decided == Some(Exit::Clean) => {
             format!("{}, nothing is stale", count(hosts, "host"))
         }
         true => format!("{}, see the table for the cause", count(hosts, "host")),
     };
-    let examples = [&tally.failing, &tally.unchecked, &tally.minor].into_iter();
-    for (n, entry) in examples.flatten().take(MAX_EXAMPLES).enumerate() {
-        let reason = phrases::optional(entry.reason.as_ref(), |reason| format!(" ({reason})"));
-        text += &format!(
-            "{} {}{reason}",
-            if n == 0 { ":" } else { "," },
-            entry.title()
-        );
+    for (n, (_, example)) in tally.examples.iter().enumerate() {
+        text += &format!("{} {example}", if n == 0 { ":" } else { "," });
     }
     match integrity::breaks(record).count() {
         _ if record.is_broken() => text = format!("{} {text}", integrity::BROKEN),
         0 => {}
         n => text += &format!("; the history has {}", count(n, "acknowledged break")),
     }
-    let longest = tally.failing.iter().filter_map(|entry| entry.at_least_ms);
-    let longest = longest.max().unwrap_or(0).max(0) / 1000;
+    let longest = tally.longest_ms / 1000;
     writeln!(
         out,
         "CONFGAP {state} - {} | hosts={hosts};;;0 findings={failing};;;0 minor={minor};;;0 \
          waived={waived};;;0 unchecked={unchecked};;;0 longest={longest}s;;;0{}",
         one_line(&text),
-        super::activity::performance_data(record)
+        super::activity::performance_data(totals)
     )
 }
 

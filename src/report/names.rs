@@ -7,6 +7,8 @@ use indexmap::IndexMap;
 
 /// The longest list of names, which fills about four lines.
 const MAX_CHARS: usize = 360;
+/// A line names the hosts that have it, up to this many.
+const MAX_HOLDERS: usize = 3;
 
 /// Lists the names in full if they fit. Otherwise it folds them into ranges, and counts the names
 /// that still do not fit.
@@ -39,27 +41,61 @@ pub fn grouped<K: Hash + Eq, V>(pairs: impl IntoIterator<Item = (K, V)>) -> Inde
     groups
 }
 
-/// Gives each distinct line once, the most common first. A line that only some hosts have says
-/// which. Each line has a tag, such as its colour.
+/// Counts the hosts that have each line. Each line has a tag, such as its colour.
+pub struct LineCounts<T> {
+    hosts: usize,
+    /// How many hosts have the line, and the names of the first few, joined.
+    holders: IndexMap<(T, String), (usize, String)>,
+}
+
+impl<T> Default for LineCounts<T> {
+    fn default() -> Self {
+        Self {
+            hosts: 0,
+            holders: IndexMap::new(),
+        }
+    }
+}
+
+impl<T: Hash + Eq> LineCounts<T> {
+    pub fn add(&mut self, host: &str, lines: impl IntoIterator<Item = (T, String)>) {
+        self.hosts += 1;
+        for line in lines {
+            let (count, names) = self.holders.entry(line).or_default();
+            *count += 1;
+            match *count {
+                1 => *names = host.to_owned(),
+                ..=MAX_HOLDERS => *names += &format!(", {host}"),
+                _ => {}
+            }
+        }
+    }
+
+    /// Gives each distinct line once, the most common first. A line that only some hosts have says
+    /// which.
+    pub fn into_lines(mut self) -> impl ExactSizeIterator<Item = (T, String)> {
+        let all = self.hosts;
+        self.holders.sort_by(|_, a, _, b| b.0.cmp(&a.0));
+        let label = move |((tag, line), (count, names))| match count {
+            n if n >= all => (tag, line),
+            ..=MAX_HOLDERS => (tag, format!("{line} (on {names})")),
+            n => (tag, format!("{line} (on {n} of {all} hosts)")),
+        };
+        self.holders.into_iter().map(label)
+    }
+}
+
+/// The lines of [`LineCounts`], for hosts that are all at hand.
 pub fn merge_lines<'a, T: Hash + Eq>(
-    hosts: impl ExactSizeIterator<Item = (&'a str, Vec<(T, String)>)>,
+    hosts: impl Iterator<Item = (&'a str, Vec<(T, String)>)>,
 ) -> Vec<(T, String)> {
-    let all = hosts.len();
-    let pairs = hosts.flat_map(|(host, lines)| lines.into_iter().map(move |line| (line, host)));
-    let mut holders = grouped(pairs);
-    holders.sort_by(|_, a, _, b| b.len().cmp(&a.len()));
-    let label = |((tag, line), hosts): ((T, String), Vec<&str>)| match hosts.len() {
-        n if n >= all => (tag, line),
-        ..=3 => (tag, format!("{line} (on {})", hosts.join(", "))),
-        n => (tag, format!("{line} (on {n} of {all} hosts)")),
-    };
-    holders.into_iter().map(label).collect()
+    let mut counts = LineCounts::default();
+    hosts.for_each(|(host, lines)| counts.add(host, lines));
+    counts.into_lines().collect()
 }
 
 /// [`merge_lines`], for lines without a tag.
-pub fn merge_text_lines<'a>(
-    hosts: impl ExactSizeIterator<Item = (&'a str, Vec<String>)>,
-) -> Vec<String> {
+pub fn merge_text_lines<'a>(hosts: impl Iterator<Item = (&'a str, Vec<String>)>) -> Vec<String> {
     let tagged =
         hosts.map(|(host, lines)| (host, lines.into_iter().map(|line| ((), line)).collect()));
     let merged = merge_lines(tagged).into_iter();

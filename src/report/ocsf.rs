@@ -17,8 +17,10 @@ const CLASS: u32 = 2003;
 
 pub fn write(out: &mut dyn Write, document: &Document, options: &EventOptions) -> io::Result<()> {
     let version = &document.record.version;
-    let assessed = events::of(document, options).filter(|it| !it.controls.is_empty());
-    json::lines(out, assessed.map(|entry| AsEvent { entry, version }))
+    events::each(document, options, |entry| match entry.controls {
+        [] => Ok(()),
+        _ => json::line(out, &AsEvent { entry, version }),
+    })
 }
 
 struct AsEvent<'a> {

@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::history::IncidentIds;
 use crate::model::Exit;
 
 /// How much a table says. No level leaves out what could not be checked.
@@ -38,9 +37,34 @@ pub struct EventOptions {
     pub fleet: Option<String>,
     pub addresses: HashMap<String, String>,
     pub owners: HashMap<String, String>,
-    pub incidents: IncidentIds,
     /// The fingerprints of the events that are not written again.
-    pub written: HashMap<String, BTreeSet<String>>,
+    pub written: HashMap<String, Fingerprints>,
+}
+
+/// The digests of one host's events, sorted. They are stored as a list of hexadecimal numbers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fingerprints(Box<[u64]>);
+
+impl FromIterator<u64> for Fingerprints {
+    fn from_iter<T: IntoIterator<Item = u64>>(digests: T) -> Self {
+        Self(BTreeSet::from_iter(digests).into_iter().collect())
+    }
+}
+
+impl Fingerprints {
+    pub fn contains(&self, digest: u64) -> bool {
+        self.0.binary_search(&digest).is_ok()
+    }
+
+    pub fn from_json(json: &str) -> Option<Self> {
+        let texts: Vec<&str> = serde_json::from_str(json).ok()?;
+        (texts.iter().map(|it| u64::from_str_radix(it, 16).ok())).collect()
+    }
+
+    pub fn to_json(&self) -> String {
+        let texts = self.0.iter().map(|digest| format!("{digest:016x}"));
+        serde_json::Value::from_iter(texts).to_string()
+    }
 }
 
 impl Options {

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use chrono::TimeDelta;
 
 use crate::model::{
-    ChangeKind, Confidence, Difference, Evidence, Exposure, Finding, HostReport, Kind, LOGGED,
-    Period, Remedy, Runbook, Scan, Severity, Time, Verdict, Waiver, Waivers, Window, WindowChange,
-    WindowRecord, expected_of, span_text,
+    ChangeKind, Confidence, Difference, Evidence, Exposure, Finding, Kind, LOGGED, Period, Remedy,
+    Runbook, Severity, Time, Verdict, Waiver, Waivers, Window, WindowChange, WindowRecord,
+    expected_of, span_text,
 };
 
 /// The text for a value, or an empty text if there is no value.
@@ -18,11 +18,6 @@ pub fn optional<T>(value: Option<T>, text: impl FnOnce(T) -> String) -> String {
 /// `1 host`, `2 hosts`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
-}
-
-pub fn all_findings(scan: &Scan) -> impl Iterator<Item = (&HostReport, &Finding)> {
-    let hosts = scan.hosts.iter();
-    hosts.flat_map(|host| host.services.iter().map(move |finding| (host, finding)))
 }
 
 /// Whether the service is stale or has failed.

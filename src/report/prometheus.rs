@@ -10,6 +10,7 @@ use super::document::Document;
 use super::entry::{Entry, State};
 use super::integrity;
 use crate::model::{Status, Time};
+use crate::spool::Spool;
 use crate::text::printable;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +42,36 @@ gauges! {
     BREAKS "history_breaks" "Changes to the history that confgap did not make."
 }
 
-/// Collects the samples, because each series must appear once and be grouped with its gauge.
+/// The lines of each gauge, which must be written together.
+#[derive(Default)]
+struct Lines(BTreeMap<Gauge, Spool<String>>);
+
+impl Lines {
+    fn add(&mut self, samples: Samples) {
+        for (gauge, series) in samples.0 {
+            let name = gauge.name;
+            let lines = series
+                .iter()
+                .map(|(labels, value)| match labels.is_empty() {
+                    true => format!("confgap_{name} {value}\n"),
+                    false => format!("confgap_{name}{{{labels}}} {value}\n"),
+                });
+            self.0.entry(gauge).or_default().push(&lines.collect());
+        }
+    }
+
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        for (Gauge { name, help }, spool) in &self.0 {
+            writeln!(out, "# HELP confgap_{name} {help}")?;
+            writeln!(out, "# TYPE confgap_{name} gauge")?;
+            (spool.iter()).try_for_each(|lines| out.write_all(lines.as_bytes()))?;
+            spool.check().map_err(io::Error::other)?;
+        }
+        Ok(())
+    }
+}
+
+/// Collects the samples of one host or of the fleet, because each series must appear once.
 #[derive(Default)]
 struct Samples(BTreeMap<Gauge, IndexMap<String, f64>>);
 
@@ -91,9 +121,8 @@ pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
     let last = record.sweeps.iter().map(|sweep| sweep.started_at).max();
     *samples.at(LAST_SCAN, String::new()) = last.map_or(0.0, seconds);
     for status in Status::ALL {
-        let current = record.hosts.iter().filter(|host| host.retired_at.is_none());
-        let hosts = current.filter(|host| host.status == *status);
-        *samples.at(HOSTS, labels(&[("status", status.as_str())])) = hosts.count() as f64;
+        let hosts = document.totals().with_status(*status);
+        *samples.at(HOSTS, labels(&[("status", status.as_str())])) = hosts as f64;
     }
     let waivers = &record.waivers;
     for (state, list) in [
@@ -109,33 +138,25 @@ pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
             *samples.at(BREAKS, labels(&[("state", state)])) = breaks.count() as f64;
         }
     }
-    for host in document.scan.iter().flat_map(|scan| &scan.hosts) {
-        if let Some(baseline) = &host.baseline {
+    let mut lines = Lines::default();
+    lines.add(samples);
+    for host in document.hosts() {
+        let (name, entries, mut samples) = (&*host.record.host, host.entries(), Samples::default());
+        if let Some(baseline) = host.report.as_ref().and_then(|it| it.baseline.as_ref()) {
             let state = baseline.state.as_str();
-            *samples.at(BASELINE, labels(&[("host", &host.host), ("state", state)])) = 1.0;
+            *samples.at(BASELINE, labels(&[("host", name), ("state", state)])) = 1.0;
         }
-    }
-    for (host, entries) in document.hosts() {
-        if host.status != Status::Skipped && host.retired_at.is_none() {
+        if host.record.status != Status::Skipped && host.record.retired_at.is_none() {
             let checked =
                 !record.is_broken() && entries.iter().all(|it| it.state != State::Unknown);
-            *samples.at(CHECKED, labels(&[("host", &host.host)])) = u8::from(checked).into();
+            *samples.at(CHECKED, labels(&[("host", name)])) = u8::from(checked).into();
         }
         for entry in entries.iter().filter(|entry| entry.is_finding()) {
             samples.add(entry);
         }
+        lines.add(samples);
     }
-    for (Gauge { name, help }, series) in samples.0 {
-        writeln!(out, "# HELP confgap_{name} {help}")?;
-        writeln!(out, "# TYPE confgap_{name} gauge")?;
-        for (labels, value) in series {
-            match labels.is_empty() {
-                true => writeln!(out, "confgap_{name} {value}")?,
-                false => writeln!(out, "confgap_{name}{{{labels}}} {value}")?,
-            }
-        }
-    }
-    Ok(())
+    lines.write(out)
 }
 
 fn seconds(time: Time) -> f64 {

@@ -13,27 +13,29 @@ use crate::model::{Record, Sweep, Waiver, Waivers, span_text};
 /// The totals, and what was left out of them.
 pub fn summary(document: &Document) -> Vec<String> {
     let record = document.record;
-    let mut lines = match document.scan {
+    let (totals, of_scan) = (document.totals(), document.scan_totals());
+    let mut lines = match of_scan {
         Some(scan) => vec![
-            totals::hosts(scan),
-            totals::services(scan),
-            totals::windows(record),
+            scan.hosts_text(),
+            scan.services_text(),
+            totals.windows_text(),
         ],
-        None if record.is_empty() => vec![phrases::NOTHING_OBSERVED.to_owned()],
-        None => vec![totals::windows(record), totals::coverage(record)],
+        None if totals.is_empty() => vec![phrases::NOTHING_OBSERVED.to_owned()],
+        None => vec![totals.windows_text(), totals.coverage_text()],
     };
-    lines.extend(document.scan.and_then(totals::expectations));
-    let windows = record.windows.iter();
-    let unseen = windows.filter(|w| w.last_seen.is_none()).count();
-    if unseen > 0 {
-        let windows = count(unseen, "window");
+    lines.extend(of_scan.and_then(|scan| scan.expectations_text()));
+    if totals.unseen > 0 {
+        let windows = count(totals.unseen, "window");
         lines.push(format!(
             "{windows} opened and closed between scans, with an unknown effect on security."
         ));
     }
     lines.extend(totals::selection(record));
     lines.extend(integrity::status_of(record));
-    let heads = document.scan.iter().flat_map(|it| &it.sweep.history_head);
+    let heads = document
+        .scan()
+        .into_iter()
+        .flat_map(|it| &it.sweep.history_head);
     lines.extend(heads.map(|head| format!("History head: {head}")));
     lines.extend(record.notes.iter().cloned());
     lines

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::document::Document;
 use super::entry::{Effect, Entry, State};
 use super::json::Stream;
-use super::{controls, json, phrases};
+use super::{controls, integrity, json, phrases};
 use crate::model::{Activity, Confidence, Kind, Severity, Time, Window};
 use crate::text::printable;
 
@@ -50,20 +50,30 @@ fn rank(entry: &Entry) -> usize {
 /// Writes the findings of the first `ranks` ranks.
 fn write_ranks(out: &mut dyn Write, document: &Document, ranks: usize) -> io::Result<()> {
     let record = document.record;
-    let findings = || (document.entries()).filter(move |it| it.is_finding() && rank(it) < ranks);
+    let is_result = move |entry: &Entry| entry.is_finding() && rank(entry) < ranks;
     let mut room = [0; CLOSED + 1];
-    findings().for_each(|entry| room[rank(&entry)] += 1);
+    for host in document.notable_hosts() {
+        let results = host.entries().into_iter().filter(is_result);
+        results.for_each(|entry| room[rank(&entry)] += 1);
+    }
     let left_out = room.iter().sum::<usize>().saturating_sub(MAX_RESULTS);
     let mut free = MAX_RESULTS;
     for count in &mut room {
         *count = free.min(*count);
         free -= *count;
     }
-    let kept = findings().filter(move |entry| {
-        let left = &mut room[rank(entry)];
-        let fits = *left > 0;
-        *left -= usize::from(fits);
-        fits
+    let kept = document.notable_hosts().flat_map(move |host| {
+        let kept = host
+            .entries()
+            .into_iter()
+            .filter(is_result)
+            .filter(|entry| {
+                let left = &mut room[rank(entry)];
+                let fits = *left > 0;
+                *left -= usize::from(fits);
+                fits
+            });
+        Vec::from_iter(kept.map(|entry| json!(AsResult(entry))))
     });
     let overflow = (left_out > 0).then(|| Notification {
         level: "warning",
@@ -74,13 +84,13 @@ fn write_ranks(out: &mut dyn Write, document: &Document, ranks: usize) -> io::Re
     });
     let taxa =
         controls::ITEMS.map(|(id, name, _)| json!({"id": id, "shortDescription": {"text": name}}));
-    let results = Stream::new(kept.map(AsResult));
+    let results = Stream::new(kept);
     let run = Run {
         tool: json!({"driver": {"name": "confgap", "version": record.version, "rules": rules()}}),
         taxonomies: json!([{"name": controls::STANDARD, "taxa": taxa}]),
         results,
         invocations: [Invocation {
-            execution_successful: !record.is_incomplete(),
+            execution_successful: !document.is_incomplete(),
             end_time_utc: record.generated_at,
             tool_execution_notifications: Stream::new(notifications(document).chain(overflow)),
         }],
@@ -148,16 +158,20 @@ struct Notification {
 }
 
 fn notifications<'a>(document: &'a Document) -> impl Iterator<Item = Notification> + 'a {
-    let unchecked = document.entries().filter_map(|entry| match entry.state {
+    let note = |entry: Entry| match entry.state {
         State::Unknown => Some(("error", entry.message())),
         State::Unobserved => Some(("warning", entry.message())),
         _ => None,
-    });
+    };
     let record = document.record;
+    let of_hosts = (document.notable_hosts())
+        .flat_map(move |host| Vec::from_iter(host.entries().into_iter().filter_map(note)));
+    let breaks = integrity::entries(record).into_iter().filter_map(note);
+    let unchecked = breaks.chain(of_hosts);
     let empty = ("error", phrases::NOTHING_OBSERVED.to_owned());
     let waivers = phrases::expired_or_unused_waivers(&record.waivers).into_iter();
     let all = unchecked
-        .chain(record.is_empty().then_some(empty))
+        .chain(document.totals().is_empty().then_some(empty))
         .chain(waivers.map(|text| ("warning", format!("Waiver {text}"))));
     all.map(|(level, text)| Notification {
         level,

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// Each top-level module may import only those before it.
-const ORDER: &str = "model text error input yaml tls budget probe redact inventory transport \
+const ORDER: &str = "model text error input yaml tls spool budget probe redact inventory transport \
     history remote host container live discover collect judge baseline playbook settings policy sweep \
     remedy notify report bundle app cli";
 const LARGEST_CIRCLE: usize = 3;

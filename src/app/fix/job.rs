@@ -31,7 +31,8 @@ impl Job<'_> {
         let scan = self
             .scanner
             .live(self.fleet, self.runtime, stop, |_| ())
-            .await?;
+            .await?
+            .into_scan()?;
         match scan.sweep.interrupted {
             true => Err(Error::new(format!("the scan was interrupted, {state}"))),
             false => Ok(scan),

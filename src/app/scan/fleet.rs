@@ -12,7 +12,8 @@ use super::scanner::Scanner;
 use crate::app::recording::{self, Recorded};
 use crate::error::Result;
 use crate::inventory::Fleet;
-use crate::model::{Failure, HostReport, Scan, Stage, Sweep, Time};
+use crate::model::{Failure, HostReport, Stage, Sweep, Time};
+use crate::spool::SpooledScan;
 use crate::sweep::reading::ScanRuntime;
 
 impl Scanner {
@@ -23,7 +24,7 @@ impl Scanner {
         runtime: &ScanRuntime,
         stop: impl Future<Output = ()>,
         progress: impl FnMut(Finished),
-    ) -> Result<Scan> {
+    ) -> Result<SpooledScan> {
         self.record.as_deref().map(recording::prepare).transpose()?;
         let mut sweep = Sweep {
             inventory: fleet.sources.clone(),

@@ -10,7 +10,8 @@ use super::scanner::Scanner;
 use crate::app::recording::{self, ReadResult};
 use crate::error::{Error, Result};
 use crate::inventory::Pattern;
-use crate::model::{Scan, Sweep};
+use crate::model::Sweep;
+use crate::spool::SpooledScan;
 
 impl Scanner {
     /// Judges a recording, with the probes that were selected when it was made unless `named`.
@@ -19,7 +20,7 @@ impl Scanner {
         folder: &Path,
         limit: Option<&str>,
         named: bool,
-    ) -> Result<Scan> {
+    ) -> Result<SpooledScan> {
         let mut recorded = recording::load(folder)?;
         for required in &mut self.required {
             let Some(pattern) = &required.pattern else {

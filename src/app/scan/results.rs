@@ -11,8 +11,9 @@ use super::scanner::Scanner;
 use super::warnings::{self, ProbeMatches};
 use crate::error::Result;
 use crate::history::{Drained, unstored_gap};
-use crate::model::{Failure, Finding, HostReport, SCHEMA, Scan, Stage, Sweep, Time, Verdict};
+use crate::model::{Failure, HostReport, Stage, Sweep, Time};
 use crate::notify;
+use crate::spool::{HostSpool, SpooledScan};
 use crate::text::printable;
 
 /// A host's name and groups.
@@ -53,15 +54,20 @@ impl Scanner {
         results: impl Stream<Item = (usize, HostResult)>,
         inventory: &[String],
         mut progress: impl FnMut(Finished),
-    ) -> Scan {
+    ) -> SpooledScan {
         let (mut drained, mut sweep_error) = (Vec::new(), None);
         match self.begin(&sweep, hosts).await {
             Ok(found) => drained = found,
             Err(error) => sweep_error = Some(error),
         }
-        let announced = self.announced_hosts().await;
         let (mut host_error, mut matches) = (self.history_error.clone(), ProbeMatches::default());
-        let mut reports: Vec<Option<HostReport>> = vec![None; hosts.len()];
+        let mut spool = match self.spools {
+            true => HostSpool::default(),
+            false => HostSpool::holding(usize::MAX),
+        };
+        spool.reserve(hosts.iter().filter(|host| sweep.takes(host.0)).count());
+        // Each spooled host's place in the inventory.
+        let mut places = Vec::new();
         let mut unstored = HashSet::new();
         let mut results = pin!(results);
         while let Some((at, result)) = results.next().await {
@@ -73,13 +79,14 @@ impl Scanner {
             matches.add(self, report);
             unstored.extend(result.store_error.is_some().then_some(hosts[at].0));
             host_error = host_error.or(result.store_error);
-            reports[at] = Some(self.trimmed(report, announced.as_ref()));
+            spool.push(report);
+            places.push(at);
         }
         sweep.finished_at = Time::now();
-        let mut all = Vec::new();
-        for (report, (name, groups)) in reports.into_iter().zip(hosts) {
-            if report.is_some() || !sweep.takes(name) {
-                all.extend(report);
+        let mut is_finished = vec![false; hosts.len()];
+        places.iter().for_each(|&at| is_finished[at] = true);
+        for (at, (name, groups)) in hosts.iter().enumerate() {
+            if is_finished[at] || !sweep.takes(name) {
                 continue;
             }
             sweep.interrupted = true;
@@ -89,12 +96,13 @@ impl Scanner {
                 sweep: &sweep,
                 report: &report,
             });
-            all.push(report);
+            spool.push(&report);
+            places.push(at);
         }
-        let mut scan = Scan {
-            schema: SCHEMA,
+        spool.sort_by(|a, b| places[a.number].cmp(&places[b.number]));
+        let mut scan = SpooledScan {
             sweep,
-            hosts: all,
+            hosts: spool,
         };
         self.policy.summarise(&mut scan);
         matches.warn(self, &scan);
@@ -104,10 +112,7 @@ impl Scanner {
         }
         let sweep_error = sweep_error.or(self.finish(&mut scan, inventory).await.err());
         if let Some(error) = &sweep_error {
-            let others = (scan.hosts.iter_mut()).filter(|it| !unstored.contains(&*it.host));
-            for report in others {
-                report.add_gap(unstored_gap(error));
-            }
+            (scan.hosts).add_gap(unstored_gap(error), |host| !unstored.contains(host));
         }
         scan.sweep.store_error = host_error.or(sweep_error).map(|error| error.to_string());
         if let Some(cause) = &scan.sweep.store_error {
@@ -117,21 +122,6 @@ impl Scanner {
             );
         }
         scan
-    }
-
-    /// The hosts whose clean services the alerts need, to tell a recovery from a stop. `None` means
-    /// every host.
-    async fn announced_hosts(&self) -> Option<HashSet<String>> {
-        match self
-            .history
-            .as_ref()
-            .filter(|_| self.only_streams && self.has_alerts)
-        {
-            Some((history, fleet)) => notify::announced_hosts(&history.key_values(fleet))
-                .await
-                .ok(),
-            None => Some(HashSet::new()),
-        }
     }
 
     /// Stores the sweep and its planned hosts. Gives the hosts that `fix` has left drained.
@@ -146,7 +136,7 @@ impl Scanner {
         history.key_values(fleet).drained().await
     }
 
-    async fn finish(&self, scan: &mut Scan, inventory: &[String]) -> Result<()> {
+    async fn finish(&self, scan: &mut SpooledScan, inventory: &[String]) -> Result<()> {
         let Some((history, fleet)) = &self.history else {
             return Ok(());
         };
@@ -160,24 +150,5 @@ impl Scanner {
         }
         scan.sweep.history_head = history.head().await?;
         for_alerts
-    }
-
-    /// What stays of a host until the sweep ends. It is a copy, which has no spare capacity and
-    /// does not pin the memory that the facts took.
-    fn trimmed(&self, report: &HostReport, announced: Option<&HashSet<String>>) -> HostReport {
-        let is_clean = |finding: &Finding| {
-            matches!(finding.verdict, Verdict::InSync | Verdict::NotRunning)
-                && !finding.failed
-                && finding.gaps.is_empty()
-        };
-        let is_unneeded = |finding: &Finding| {
-            self.only_streams
-                && is_clean(finding)
-                && finding.closed_windows.is_empty()
-                && announced.is_some_and(|hosts| !hosts.contains(&report.host))
-        };
-        let mut needed = report.clone();
-        needed.services.retain(|finding| !is_unneeded(finding));
-        needed.clone()
     }
 }

@@ -34,8 +34,8 @@ pub struct Scanner {
     pub shards: Option<Shards>,
     /// A shard then leaves its findings for the one that finishes last.
     pub has_alerts: bool,
-    /// Each host is printed as it finishes, and no output needs its clean services after that.
-    pub only_streams: bool,
+    /// Finished hosts may go to a temporary file, which keeps only what their JSON has.
+    pub spools: bool,
 }
 
 /// `user@machine`.

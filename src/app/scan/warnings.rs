@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use super::required::is_for_one_service;
 use super::scanner::Scanner;
 use crate::history::Drained;
-use crate::model::{Facts, Finding, HostReport, Scan, Status, Verdict};
+use crate::model::{Facts, Finding, HostReport, Status, Verdict};
+use crate::spool::SpooledScan;
 use crate::text::printable;
 
 /// A warning for each enabled service that is not running, unless it is a finding already.
@@ -51,12 +52,12 @@ impl ProbeMatches {
     }
 
     /// Warns if the scan checked no host, or if a probe that the user relies on checked nothing.
-    pub fn warn(&self, scanner: &Scanner, scan: &Scan) {
+    pub fn warn(&self, scanner: &Scanner, scan: &SpooledScan) {
         let sweep = &scan.sweep;
         if sweep.interrupted || sweep.shards.as_ref().is_some_and(|it| it.count > 1) {
             return;
         }
-        if scan.hosts.iter().all(|it| it.status == Status::Skipped) {
+        if (scan.hosts.summaries().iter()).all(|it| it.status == Status::Skipped) {
             tracing::warn!("every host was skipped, so nothing was checked");
         }
         for file in scanner.catalog.files() {

@@ -1,29 +1,31 @@
 //! `scan --format jsonl`: takes each host as it finishes, and prints its entries at once.
 
-use std::collections::HashMap;
 use std::io::{self, Write};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
 use crate::app::scan::Finished;
 use crate::error::{Error, Result};
-use crate::history::{IncidentTracker, record_of};
-use crate::model::{HostReport, SCHEMA, Scan, Sweep, Time};
+use crate::history::{IncidentIds, IncidentTracker, SpooledRecord};
+use crate::model::{HostReport, Sweep, Time};
 use crate::report::{self, Document, EventOptions, Format, Options};
+use crate::spool::{HostSpool, SpooledScan};
 
-/// A separate thread writes the lines, so that a slow reader does not delay the scan.
+/// When this many hosts wait for a slow reader, the scan starts no more hosts.
+const MAX_WAITING: usize = 512;
+
+/// A separate thread writes the lines, so that a short pause of the reader does not delay the scan.
 pub struct JsonlStream {
-    lines: mpsc::Sender<Vec<u8>>,
+    lines: mpsc::SyncSender<Vec<u8>>,
     writer: JoinHandle<io::Result<()>>,
     incidents: IncidentTracker,
+    stored_ids: IncidentIds,
     options: Options,
-    /// How many gaps each host had when it was printed, if it had any.
-    printed_gaps: HashMap<String, usize>,
 }
 
 impl JsonlStream {
-    pub fn start(events: Arc<EventOptions>) -> Result<Self> {
-        let (lines, waiting) = mpsc::channel::<Vec<u8>>();
+    pub fn start(events: Arc<EventOptions>, stored_ids: IncidentIds) -> Result<Self> {
+        let (lines, waiting) = mpsc::sync_channel::<Vec<u8>>(MAX_WAITING);
         let write = move || (waiting.iter()).try_for_each(|lines| io::stdout().write_all(&lines));
         let writer = thread::Builder::new().spawn(write);
         Ok(Self {
@@ -34,45 +36,38 @@ impl JsonlStream {
                 events,
                 ..Options::default()
             },
-            printed_gaps: HashMap::new(),
+            stored_ids,
         })
     }
 
+    /// Blocks while the queue is full. The hosts that are being read have threads of their own.
     pub fn add(&mut self, host: Finished) {
-        if let gaps @ 1.. = host.report.gaps.len() {
-            self.printed_gaps.insert(host.report.host.clone(), gaps);
-        }
-        let so_far = Scan {
-            schema: SCHEMA,
+        let mut so_far = SpooledScan {
             sweep: Sweep {
                 finished_at: Time::now(),
                 ..host.sweep.clone()
             },
-            hosts: vec![host.report.clone()],
+            hosts: HostSpool::default(),
         };
-        let mut record = record_of(&so_far);
-        let stored = &self.options.events.incidents;
-        self.incidents.assign(&mut record.windows, stored);
-        let (document, mut lines) = (Document::new(&record, Some(&so_far)), Vec::new());
+        so_far.hosts.push(host.report);
+        let record = SpooledRecord::continuing(&so_far, &mut self.incidents, &self.stored_ids);
+        let (document, mut lines) = (Document::of_scan(&record), Vec::new());
         // Writing to memory cannot fail. If the writer has stopped, `finish` returns its error.
         let _ = report::write(&mut lines, Format::Jsonl, &document, &self.options);
         let _ = self.lines.send(lines);
     }
 
     /// Adds what went wrong after the hosts were printed, and waits until every line is written.
-    pub fn finish(mut self, scan: &Scan) -> io::Result<()> {
-        for host in &scan.hosts {
-            let printed = self.printed_gaps.get(&host.host).copied().unwrap_or(0);
-            if host.gaps.len() > printed {
-                let report = &HostReport {
-                    gaps: host.gaps[printed..].to_vec(),
-                    services: Vec::new(),
-                    error: None,
-                    ..host.clone()
-                };
-                let sweep = &scan.sweep;
-                self.add(Finished { sweep, report });
-            }
+    pub fn finish(mut self, scan: &SpooledScan) -> io::Result<()> {
+        for (_, host) in scan.hosts.select(|host| host.has_late_gap) {
+            let report = &HostReport {
+                gaps: Vec::from_iter(host.gaps.last().cloned()),
+                services: Vec::new(),
+                error: None,
+                ..host.into_owned()
+            };
+            let sweep = &scan.sweep;
+            self.add(Finished { sweep, report });
         }
         drop(self.lines);
         let ended = |_| Err(io::Error::other("its thread has ended"));

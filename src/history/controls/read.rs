@@ -1,5 +1,6 @@
 //! Takes the runs of a history's hosts, or one saved scan, and gives the controls of a record.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -100,7 +101,7 @@ impl ControlReader {
 /// One scan shows each control at one moment, which is the scan's start.
 pub fn of_scan<'a>(
     sweep: &Sweep,
-    reports: impl Iterator<Item = &'a HostReport>,
+    reports: impl Iterator<Item = Cow<'a, HostReport>>,
     period: Period,
 ) -> Vec<ControlRecord> {
     let (at, end) = (sweep.started_at, sweep.finished_at.max(sweep.started_at));
@@ -108,7 +109,7 @@ pub fn of_scan<'a>(
     for report in reports {
         let host = report.host.as_str().into();
         for probe in &sweep.probes {
-            let mut samples = samples::of_probe(report, &probe.name);
+            let mut samples = samples::of_probe(&report, &probe.name);
             // A sampled value is known at that moment, and nothing is claimed of any other.
             let results = samples.values_mut().map(|sample| &mut sample.result);
             for result in results.filter(|it| it.state == ControlState::Sampled) {

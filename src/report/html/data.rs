@@ -22,7 +22,7 @@ impl Texts {
     }
 }
 
-pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, document: &Document, is_listed: &[bool]) -> io::Result<()> {
     let record = document.record;
     let mut texts = Texts(IndexSet::from([String::new()]));
     let (from, to) = (record.period.from.millis(), record.period.to.millis());
@@ -31,7 +31,9 @@ pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
         out,
         r#"{{"from":{from},"to":{to},"scans":{scans},"hosts":["#
     )?;
-    for (n, (host, entries)) in document.hosts_in_brief().enumerate() {
+    let hosts = document.hosts().zip(is_listed);
+    for (n, (host, _)) in hosts.filter(|(_, is_listed)| **is_listed).enumerate() {
+        let (entries, host) = (host.entries_in_brief(), &host.record);
         let groups = Vec::from_iter(host.groups.iter().map(|it| texts.index(&printable(it))));
         let entries: Vec<_> = entries.iter().map(|entry| row(entry, &mut texts)).collect();
         let observed = host.observed.map(|it| [it.from.millis(), it.to.millis()]);

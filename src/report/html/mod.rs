@@ -4,6 +4,7 @@
 
 mod controls;
 mod data;
+mod selection;
 mod tables;
 
 use std::io::{self, Write};
@@ -16,7 +17,7 @@ use super::document::Document;
 use super::entry::State;
 use super::markup::Escaped;
 use super::{integrity, phrases, provenance};
-use crate::model::HostRecord;
+use selection::Selection;
 use tables::{html_table, table};
 
 const STYLE: &str = include_str!("report.css");
@@ -62,6 +63,10 @@ pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
         controls::write(out, record)?;
     }
     summary(out, document)?;
+    let selection = Selection::of(document);
+    if let Some(notice) = selection.notice() {
+        writeln!(out, r#"<p class="left-out">{notice}</p>"#)?;
+    }
     without_script(out, document)?;
     out.write_all(BODY.as_bytes())?;
     if let rows @ [_, ..] = &provenance::waivers(&record.waivers)[..] {
@@ -78,27 +83,20 @@ pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
     let items = nist::ITEMS.map(|(id, name, why)| [id, name, why].map(str::to_owned));
     table(out, ["Item", "In short", "When a finding names it"], &items)?;
     write!(out, r#"<script type="application/json" id="data">"#)?;
-    data::write(out, document)?;
+    data::write(out, document, &selection.is_listed)?;
     writeln!(out, "</script>\n<script>{SCRIPT}</script>")?;
     writeln!(out, "</body>\n</html>")
 }
 
 fn summary(out: &mut dyn Write, document: &Document) -> io::Result<()> {
-    let record = document.record;
-    let hosts = |is: fn(&HostRecord) -> bool| record.hosts.iter().filter(|host| is(host)).count();
-    let windows = || record.windows.iter();
-    let open = windows().filter(|window| window.is_open()).count();
-    let security = windows().filter(|window| window.security.is_some()).count();
-    let failed = hosts(|host| !host.failed.is_empty());
-    let unobserved = hosts(|host| !host.unobserved.is_empty());
-    let clean = hosts(|host| host.clean);
+    let totals = document.totals();
     let tiles = [
-        ("stale", open, "open windows"),
-        ("closed", record.windows.len() - open, "closed windows"),
-        ("stale", security, "windows affect security"),
-        ("stale", failed, "hosts with a failed unit"),
-        ("unknown", unobserved, "hosts not fully observed"),
-        ("in-sync", clean, "hosts clean when observed"),
+        ("stale", totals.open, "open windows"),
+        ("closed", totals.windows - totals.open, "closed windows"),
+        ("stale", totals.security, "windows affect security"),
+        ("stale", totals.failed, "hosts with a failed unit"),
+        ("unknown", totals.unobserved, "hosts not fully observed"),
+        ("in-sync", totals.clean, "hosts clean when observed"),
     ];
     writeln!(out, r#"<ul class="tiles">"#)?;
     for (class, number, label) in tiles {
@@ -126,12 +124,14 @@ fn without_script(out: &mut dyn Write, document: &Document) -> io::Result<()> {
         out,
         "<p>Open this file in a browser with scripts on for the timeline and the evidence.</p>\n<ul>"
     )?;
-    let mut notable = document
-        .hosts_in_brief()
-        .flat_map(|(_, entries)| entries)
-        .filter(|e| e.is_finding() || matches!(e.state, State::Unknown | State::Unobserved));
-    for entry in notable.by_ref().take(MAX_PLAIN) {
-        writeln!(out, "<li>{}</li>", Escaped(&entry.message()))?;
+    let mut notable = document.notable_hosts().flat_map(|host| {
+        let entries = host.entries_in_brief().into_iter();
+        let entries = entries
+            .filter(|e| e.is_finding() || matches!(e.state, State::Unknown | State::Unobserved));
+        Vec::from_iter(entries.map(|entry| entry.message()))
+    });
+    for message in notable.by_ref().take(MAX_PLAIN) {
+        writeln!(out, "<li>{}</li>", Escaped(&message))?;
     }
     if notable.next().is_some() {
         writeln!(out, "<li>There are more than these {MAX_PLAIN}.</li>")?;

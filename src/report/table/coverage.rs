@@ -1,14 +1,13 @@
 //! Writes what a scan did not cover: the services that were judged by their unit alone, and the
 //! tasks of playbooks that did not resolve.
 
-use std::collections::BTreeSet;
 use std::io;
 
-use crate::model::{JudgedBy, PlaybookCoverage, Scan};
+use crate::model::PlaybookCoverage;
 use crate::report::options::Options;
 use crate::report::page::{BOLD, PLAIN, Page};
 use crate::report::phrases::{count, truncated};
-use crate::report::totals;
+use crate::report::scan_totals::ScanTotals;
 
 /// The table names this many units and tasks. The JSON has all of them.
 const MAX_UNITS: usize = 60;
@@ -16,20 +15,12 @@ const MAX_TASKS: usize = 20;
 /// Without `-v`, the totals name this many of the units.
 const MAX_BRIEF_UNITS: usize = 4;
 
-/// The running services of which only the unit was checked.
-fn by_unit_alone(scan: &Scan) -> Vec<&str> {
-    let judged = totals::judged(scan).into_iter();
-    let units = judged.filter(|(_, by)| *by == JudgedBy::Unit);
-    let units = units.map(|(finding, _)| finding.instance.trim_end_matches(".service"));
-    Vec::from_iter(units.collect::<BTreeSet<&str>>())
-}
-
 /// Writes the line of the totals that says what knew the services' files.
-pub fn judged(page: &mut Page, scan: &Scan, options: &Options) -> io::Result<()> {
-    let Some(mut text) = totals::judged_by(scan) else {
+pub fn judged(page: &mut Page, totals: &ScanTotals, options: &Options) -> io::Result<()> {
+    let Some(mut text) = totals.judged_text() else {
         return Ok(());
     };
-    let units = Vec::from_iter(by_unit_alone(scan).into_iter().map(str::to_owned));
+    let units = Vec::from_iter(totals.by_unit_alone.iter().cloned());
     if !units.is_empty() && !options.is_verbose() {
         text += &format!(
             " ({})",
@@ -39,8 +30,8 @@ pub fn judged(page: &mut Page, scan: &Scan, options: &Options) -> io::Result<()>
     page.plain(&text)
 }
 
-pub fn write(page: &mut Page, scan: &Scan, options: &Options) -> io::Result<()> {
-    let units = by_unit_alone(scan);
+pub fn units(page: &mut Page, totals: &ScanTotals, options: &Options) -> io::Result<()> {
+    let units = Vec::from_iter(totals.by_unit_alone.iter().map(String::as_str));
     if !units.is_empty() && options.is_verbose() {
         page.heading("Running, but only their systemd units were checked")?;
         page.text(2, BOLD, &units[..units.len().min(MAX_UNITS)].join(", "))?;
@@ -49,7 +40,7 @@ pub fn write(page: &mut Page, scan: &Scan, options: &Options) -> io::Result<()> 
                     probe: see `confgap probes --help`.";
         page.text(4, PLAIN, hint)?;
     }
-    (scan.sweep.playbooks.iter()).try_for_each(|coverage| playbooks(page, coverage))
+    Ok(())
 }
 
 pub fn playbooks(page: &mut Page, coverage: &PlaybookCoverage) -> io::Result<()> {

@@ -8,18 +8,28 @@ use chrono::TimeDelta;
 use indexmap::IndexMap;
 
 use super::common::{MAX_LINES, MAX_ROWS};
-use crate::model::{
-    Confidence, Finding, HostReport, Kind, Remedy, Scan, Severity, Time, span_text,
-};
-use crate::report::names;
+use crate::model::{Confidence, Finding, HostReport, Kind, Remedy, Severity, Time, span_text};
+use crate::report::names::{self, LineCounts};
 use crate::report::page::{BOLD, CYAN, Grid, PLAIN, Page, RED, Row, YELLOW};
-use crate::report::phrases::{self, all_findings, count, is_found, state};
+use crate::report::phrases::{self, count, is_found, state};
+use crate::spool::{HostSpool, HostSummary};
 
 const TITLES: &[&str] = &["HOST", "SERVICE", "STATE", "SINCE", "AT LEAST", "REMEDY"];
 /// Changes further apart than this are not one rollout.
 const ROLLOUT_GAP: TimeDelta = TimeDelta::hours(1);
 
-type Member<'a> = (&'a HostReport, &'a Finding);
+/// What the rows need of one finding. Its detail lines are read again when they are written.
+#[derive(Clone, Copy)]
+struct Member<'a> {
+    /// How many findings came before it in the scan.
+    place: usize,
+    host: &'a HostSummary,
+    /// Its position among the host's services.
+    at: usize,
+    failed: bool,
+    since: Option<Time>,
+    at_least: Option<TimeDelta>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Section {
@@ -63,89 +73,117 @@ struct GroupKey {
 }
 
 struct Group<'a> {
-    key: GroupKey,
-    lines: Row,
+    key: &'a GroupKey,
     /// The members, in the inventory's order.
     members: Vec<Member<'a>>,
 }
 
-pub fn write(page: &mut Page, scan: &Scan) -> io::Result<()> {
-    let groups = groups(scan);
-    for section in groups.chunk_by(|a, b| a.key.section == b.key.section) {
-        let rows: Vec<Vec<Row>> = section.iter().map(Group::rows).collect();
-        let grid = Grid::fit(TITLES, 2, rows.iter().flatten());
-        if let Some(heading) = section[0].key.section.heading() {
-            page.heading(heading)?;
-        }
-        page.header(&grid)?;
-        for (group, rows) in section.iter().zip(&rows) {
-            rows.iter().try_for_each(|row| page.row(&grid, row))?;
-            for (style, line) in group.host_list().iter().chain(&group.lines) {
-                page.hanging(2, "- ", *style, line)?;
-            }
-            page.gap();
+/// Collects the findings of a scan.
+pub struct Findings<'a> {
+    hosts: &'a HostSpool,
+    alike: IndexMap<GroupKey, Vec<Member<'a>>>,
+    count: usize,
+}
+
+impl<'a> Findings<'a> {
+    pub fn new(hosts: &'a HostSpool) -> Self {
+        Self {
+            hosts,
+            alike: IndexMap::new(),
+            count: 0,
         }
     }
-    Ok(())
+
+    pub fn add(&mut self, host: &'a HostSummary, report: &HostReport) {
+        let all = report.services.iter().enumerate();
+        for (at, finding) in all.filter(|(_, finding)| is_found(finding)) {
+            let key = GroupKey {
+                section: Section::of(finding),
+                service: service(finding),
+                state: match finding.kind {
+                    Kind::Baseline => "drifted",
+                    _ => state(finding),
+                },
+                confidence: finding.confidence,
+                remedy: finding.remedy,
+                severity: finding.severity,
+                paths: finding.changes.iter().map(|c| c.path.clone()).collect(),
+            };
+            let window = finding.window.as_ref();
+            let members = self.alike.entry(key);
+            members
+                .or_insert_with(|| Vec::with_capacity(1))
+                .push(Member {
+                    place: self.count,
+                    host,
+                    at,
+                    failed: finding.failed,
+                    since: window.map(|it| it.start),
+                    at_least: window.map(|it| it.at_least(report.scanned_at)),
+                });
+            self.count += 1;
+        }
+    }
+
+    pub fn write(mut self, page: &mut Page) -> io::Result<()> {
+        let groups = groups(self.hosts, &mut self.alike);
+        for section in groups.chunk_by(|a, b| a.key.section == b.key.section) {
+            let grid = Grid::fit(TITLES, 2, section.iter().flat_map(Group::rows));
+            if let Some(heading) = section[0].key.section.heading() {
+                page.heading(heading)?;
+            }
+            page.header(&grid)?;
+            for group in section {
+                (group.rows().iter()).try_for_each(|row| page.row(&grid, row))?;
+                for (style, line) in group.host_list().iter().chain(&group.lines(self.hosts)) {
+                    page.hanging(2, "- ", *style, line)?;
+                }
+                page.gap();
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Groups the findings. The most severe group comes first, and then the oldest.
-fn groups(scan: &Scan) -> Vec<Group<'_>> {
-    let mut alike: IndexMap<GroupKey, Vec<(usize, Member)>> = IndexMap::new();
-    for (place, (host, finding)) in all_findings(scan).filter(|(_, f)| is_found(f)).enumerate() {
-        let key = GroupKey {
-            section: Section::of(finding),
-            service: service(finding),
-            state: match finding.kind {
-                Kind::Baseline => "drifted",
-                _ => state(finding),
-            },
-            confidence: finding.confidence,
-            remedy: finding.remedy,
-            severity: finding.severity,
-            paths: finding.changes.iter().map(|c| c.path.clone()).collect(),
-        };
-        alike.entry(key).or_default().push((place, (host, finding)));
-    }
+fn groups<'k, 'a: 'k>(
+    hosts: &HostSpool,
+    alike: &'k mut IndexMap<GroupKey, Vec<Member<'a>>>,
+) -> Vec<Group<'k>> {
     let mut groups = Vec::new();
-    for (key, mut members) in alike {
-        members.sort_by_key(|(_, member)| since(member));
-        let rollouts = members.chunk_by_mut(|a, b| match (since(&a.1), since(&b.1)) {
+    for (key, members) in alike {
+        let mut members = std::mem::take(members);
+        members.sort_by_key(|member| member.since);
+        let rollouts = members.chunk_by_mut(|a, b| match (a.since, b.since) {
             (Some(a), Some(b)) => b - a <= ROLLOUT_GAP,
             (a, b) => a == b,
         });
         for rollout in rollouts {
-            rollout.sort_by_key(|&(place, _)| place);
-            let parts = split(rollout.iter().map(|&(_, member)| member).collect());
-            groups.extend(parts.into_iter().map(|(lines, members)| Group {
-                key: key.clone(),
-                lines,
-                members,
-            }));
+            rollout.sort_by_key(|member| member.place);
+            let parts = split(hosts, rollout).into_iter();
+            groups.extend(parts.map(|members| Group { key, members }));
         }
     }
-    groups.sort_by_key(|group| {
-        let (first, start) = (group.members[0].1, since(&group.members[0]));
-        let severity = Reverse(first.severity);
-        (group.key.section, !first.failed, severity, start)
+    groups.sort_by_key(|Group { key, members }| {
+        let first = members[0];
+        (
+            key.section,
+            !first.failed,
+            Reverse(key.severity),
+            first.since,
+        )
     });
     groups
 }
 
 /// Splits the hosts of one rollout by their detail lines. A large rollout stays in one group,
 /// because a template often gives each host different values.
-fn split(members: Vec<Member<'_>>) -> Vec<(Row, Vec<Member<'_>>)> {
-    if members.len() > MAX_ROWS {
-        let by_host = members.iter().map(|(host, f)| (&*host.host, lines(f)));
-        let mut merged = names::merge_lines(by_host);
-        if merged.len() > 2 * MAX_LINES {
-            let more = merged.split_off(2 * MAX_LINES - 1).len();
-            merged.push((PLAIN, format!("and {more} more lines")));
-        }
-        return vec![(merged, members)];
+fn split<'a>(hosts: &HostSpool, members: &[Member<'a>]) -> Vec<Vec<Member<'a>>> {
+    if members.len() == 1 || members.len() > MAX_ROWS {
+        return vec![members.to_vec()];
     }
-    let alike = names::grouped(members.into_iter().map(|it| (lines(it.1), it)));
-    alike.into_iter().collect()
+    let alike = names::grouped(members.iter().map(|it| (it.lines(hosts), *it)));
+    alike.into_values().collect()
 }
 
 /// Libraries have a section of their own, so their rows need not name the probe.
@@ -157,27 +195,41 @@ fn service(finding: &Finding) -> String {
     }
 }
 
-fn since((_, finding): &Member) -> Option<Time> {
-    finding.window.as_ref().map(|window| window.start)
+impl Member<'_> {
+    fn lines(&self, hosts: &HostSpool) -> Row {
+        let report = hosts.report(self.host);
+        report.map_or_else(Row::new, |report| lines(&report.services[self.at]))
+    }
 }
 
 impl Group<'_> {
+    fn lines(&self, hosts: &HostSpool) -> Row {
+        if self.members.len() <= MAX_ROWS {
+            return self.members[0].lines(hosts);
+        }
+        let mut counts = LineCounts::default();
+        (self.members.iter()).for_each(|it| counts.add(&it.host.name, it.lines(hosts)));
+        let merged = counts.into_lines();
+        let (all, most) = (merged.len(), 2 * MAX_LINES);
+        let more = (all > most).then(|| (PLAIN, format!("and {} more lines", all - most + 1)));
+        let shown = merged.take(most - usize::from(more.is_some()));
+        shown.chain(more).collect()
+    }
+
     fn rows(&self) -> Vec<Row> {
         if self.members.len() > MAX_ROWS {
             return vec![self.row(count(self.hosts().len(), "host"), &self.members)];
         }
         let rows = self.members.chunks(1);
-        rows.map(|one| self.row(one[0].0.host.clone(), one))
+        rows.map(|one| self.row(one[0].host.name.to_string(), one))
             .collect()
     }
 
     /// Shows only what is true of every member: the latest start and the shortest duration.
     fn row(&self, name: String, members: &[Member]) -> Row {
-        let start = members.iter().filter_map(since).max();
-        let spans = members
-            .iter()
-            .filter_map(|(host, finding)| Some(finding.window.as_ref()?.at_least(host.scanned_at)));
-        let key = &self.key;
+        let start = members.iter().filter_map(|it| it.since).max();
+        let spans = members.iter().filter_map(|it| it.at_least);
+        let key = self.key;
         let state = match (key.state, key.confidence) {
             ("failed", _) => (RED.bold(), "failed".to_owned()),
             (word, Confidence::Confirmed) => (RED, format!("{word}, confirmed")),
@@ -194,7 +246,7 @@ impl Group<'_> {
     }
 
     fn hosts(&self) -> Vec<&str> {
-        let mut hosts: Vec<&str> = self.members.iter().map(|m| m.0.host.as_str()).collect();
+        let mut hosts: Vec<&str> = self.members.iter().map(|m| &*m.host.name).collect();
         hosts.dedup();
         hosts
     }
@@ -205,7 +257,7 @@ impl Group<'_> {
             return Vec::new();
         }
         let mut lines = vec![(BOLD, names::list(&self.hosts()))];
-        let starts = || self.members.iter().filter_map(since);
+        let starts = || self.members.iter().filter_map(|it| it.since);
         let first = starts().min().map(Time::readable);
         if first != starts().max().map(Time::readable) {
             lines.extend(first.map(|at| (PLAIN, format!("the first of them since {at}"))));

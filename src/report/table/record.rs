@@ -168,12 +168,13 @@ fn failed(page: &mut Page, record: &Record) -> io::Result<()> {
 }
 
 fn summary(page: &mut Page, record: &Record) -> io::Result<()> {
+    let totals = totals::RecordTotals::of(record);
     page.gap();
     match record.is_empty() {
         true => page.text(0, YELLOW.bold(), phrases::NOTHING_OBSERVED)?,
-        false => page.text(0, BOLD, &totals::windows(record))?,
+        false => page.text(0, BOLD, &totals.windows_text())?,
     }
-    page.text(0, BOLD, &totals::coverage(record))?;
+    page.text(0, BOLD, &totals.coverage_text())?;
     if let Some(last) = record.sweeps.last() {
         let scans = count(record.sweeps.len(), "scan");
         let (at, by) = (last.started_at.readable(), &last.operator);

@@ -6,50 +6,56 @@ use std::io;
 use anstyle::Style;
 
 use super::common::{next_step, waivers};
-use super::{coverage, findings, remarks};
-use crate::model::{Exit, Finding, HostReport, Kind, Scan, Verdict, span_text};
+use super::coverage;
+use super::findings::Findings;
+use super::remarks::Remarks;
+use crate::model::{Exit, Sweep, span_text};
 use crate::report::options::Options;
 use crate::report::page::{BOLD, GREEN, PLAIN, Page, YELLOW};
-use crate::report::phrases::{self, all_findings, count, is_found};
-use crate::report::{explain, hosts, totals};
+use crate::report::phrases::{self, count};
+use crate::report::scan_totals::ScanTotals;
+use crate::report::{explain, hosts};
+use crate::spool::SpooledScan;
 
-pub fn write(page: &mut Page, scan: &Scan, options: &Options) -> io::Result<()> {
-    if options.is_quiet() {
-        return quietly(page, scan, options);
+pub fn write(page: &mut Page, scan: &SpooledScan, options: &Options) -> io::Result<()> {
+    let (sweep, mut totals) = (&scan.sweep, ScanTotals::default());
+    let (mut findings, mut remarks) = (Findings::new(&scan.hosts), Remarks::default());
+    for (host, report) in scan.hosts.select(|_| true) {
+        totals.add(&report);
+        findings.add(host, &report);
+        remarks.add(&host.name, &report, options);
     }
-    findings::write(page, scan)?;
+    // `-q` writes nothing for a run that passes, unless it found no service at all.
+    let passes = options.exit == Some(Exit::Clean) && (totals.findings > 0 || totals.hosts == 0);
+    if options.is_quiet() && passes {
+        return Ok(());
+    }
+    findings.write(page)?;
+    if options.is_quiet() {
+        if let Some((style, text)) = headline(sweep, &totals) {
+            page.text(0, style.bold(), text)?;
+        }
+        return remarks.write_unchecked(page);
+    }
     if options.explain {
         explain::write(page, scan)?;
     }
-    summary(page, scan, options)?;
-    remarks::unchecked(page, scan)?;
-    remarks::write(page, scan, options)?;
-    coverage::write(page, scan, options)?;
-    waivers(page, &scan.sweep.waivers)?;
-    next(page, scan, options)
-}
-
-/// Writes nothing for a run that passes, unless it found no service at all.
-fn quietly(page: &mut Page, scan: &Scan, options: &Options) -> io::Result<()> {
-    let has_services = all_findings(scan).next().is_some();
-    if options.exit == Some(Exit::Clean) && (has_services || scan.hosts.is_empty()) {
-        return Ok(());
-    }
-    findings::write(page, scan)?;
-    if let Some((style, text)) = headline(scan) {
-        page.text(0, style.bold(), text)?;
-    }
-    remarks::unchecked(page, scan)
+    summary(page, sweep, (&totals, &remarks), options)?;
+    remarks.write_unchecked(page)?;
+    remarks.write(page)?;
+    coverage::units(page, &totals, options)?;
+    (sweep.playbooks.iter()).try_for_each(|it| coverage::playbooks(page, it))?;
+    waivers(page, &sweep.waivers)?;
+    next(page, scan, &totals, options)
 }
 
 /// What stands in place of the rows, if there are none.
-fn headline(scan: &Scan) -> Option<(Style, &'static str)> {
-    if all_findings(scan).any(|(_, finding)| is_found(finding)) {
+fn headline(sweep: &Sweep, totals: &ScanTotals) -> Option<(Style, &'static str)> {
+    if totals.found > 0 {
         return None;
     }
-    let incomplete = scan.hosts.iter().any(HostReport::is_incomplete);
-    Some(match (all_findings(scan).next().is_some(), incomplete) {
-        (true, false) if scan.hosts.iter().any(|host| !host.warnings.is_empty()) => {
+    Some(match (totals.findings > 0, totals.is_incomplete) {
+        (true, false) if totals.has_host_warnings => {
             (YELLOW, "Nothing is stale, but there are warnings below.")
         }
         (true, false) => (GREEN, "Nothing is stale."),
@@ -58,25 +64,24 @@ fn headline(scan: &Scan) -> Option<(Style, &'static str)> {
             "Nothing stale was found, but not everything could be checked.",
         ),
         (false, true) => (YELLOW, "Nothing could be checked."),
-        _ if scan.hosts.is_empty() && scan.sweep.shards.is_some() => {
+        _ if totals.hosts == 0 && sweep.shards.is_some() => {
             (PLAIN, "No host belongs to this shard.")
         }
         (false, false) => (YELLOW, "No service was found that matches a probe."),
     })
 }
 
-fn summary(page: &mut Page, scan: &Scan, options: &Options) -> io::Result<()> {
-    let (sweep, headline) = (&scan.sweep, headline(scan));
-    let findings = || all_findings(scan).map(|(_, finding)| finding);
-    let closed: usize = findings().map(|f| f.closed_windows.len()).sum();
+fn summary(
+    page: &mut Page,
+    sweep: &Sweep,
+    (totals, remarks): (&ScanTotals, &Remarks),
+    options: &Options,
+) -> io::Result<()> {
+    let (headline, closed) = (headline(sweep, totals), totals.closed_windows);
     let mut closed =
         (closed > 0).then(|| format!("{} already closed", count(closed, "earlier window")));
-    let is_counted = |f: &Finding| match f.kind {
-        Kind::Library => f.verdict == Verdict::Stale,
-        kind => kind != Kind::Baseline,
-    };
-    let mut counts = vec![totals::hosts(scan)];
-    counts.extend(findings().any(is_counted).then(|| totals::services(scan)));
+    let mut counts = vec![totals.hosts_text()];
+    counts.extend(totals.has_services.then(|| totals.services_text()));
     page.gap();
     if let Some((style, text)) = headline {
         let closed = phrases::optional(closed.take(), |closed| format!(" {closed}."));
@@ -86,12 +91,11 @@ fn summary(page: &mut Page, scan: &Scan, options: &Options) -> io::Result<()> {
     counts
         .iter()
         .try_for_each(|text| page.text(0, BOLD, text))?;
-    coverage::judged(page, scan, options)?;
-    let others = [totals::expectations(scan), totals::baselines(scan)];
+    coverage::judged(page, totals, options)?;
+    let others = [totals.expectations_text(), totals.baselines_text()];
     (others.iter().flatten()).try_for_each(|text| page.text(0, BOLD, text))?;
-    let waived = findings().filter(|f| f.waiver.is_some()).count();
-    if waived > 0 {
-        page.plain(&format!("{} waived", count(waived, "finding")))?;
+    if totals.waived > 0 {
+        page.plain(&format!("{} waived", count(totals.waived, "finding")))?;
     }
     closed.iter().try_for_each(|text| page.plain(text))?;
     if sweep.replayed {
@@ -106,7 +110,7 @@ fn summary(page: &mut Page, scan: &Scan, options: &Options) -> io::Result<()> {
     if let Some(head) = &sweep.history_head {
         page.plain(&format!("History head: {head}"))?;
     }
-    remarks::count_hidden(page, scan, options)?;
+    remarks.count_hidden(page)?;
     if let Some((shards, own)) = (sweep.shards.as_ref()).and_then(|it| Some((it, it.own()?))) {
         let mut text = format!("These are the hosts of shard {own}.");
         if !shards.missing.is_empty() {
@@ -121,19 +125,21 @@ fn summary(page: &mut Page, scan: &Scan, options: &Options) -> io::Result<()> {
     Ok(())
 }
 
-fn next(page: &mut Page, scan: &Scan, options: &Options) -> io::Result<()> {
-    let gaps = all_findings(scan).flat_map(|(_, finding)| &finding.gaps);
-    let mut gaps = gaps.chain(scan.hosts.iter().flat_map(|host| &host.gaps));
-    let has_timeline =
-        |f: &Finding| is_found(f) || (options.is_verbose() && !f.closed_windows.is_empty());
+fn next(
+    page: &mut Page,
+    scan: &SpooledScan,
+    totals: &ScanTotals,
+    options: &Options,
+) -> io::Result<()> {
+    let has_timeline = totals.found > 0 || (options.is_verbose() && totals.closed_windows > 0);
     let steps = [
         (
-            gaps.any(|gap| gap.needs_become()),
+            totals.needs_become,
             "Some of this can be read only as root. To check it too",
             "-b",
         ),
         (
-            !options.explain && all_findings(scan).any(|(_, finding)| has_timeline(finding)),
+            !options.explain && has_timeline,
             "To see the timeline and the evidence",
             "--explain",
         ),

@@ -75,7 +75,9 @@ impl Rig {
     fn run(&self, mut scan: Scan, inventory: Option<&[&str]>) -> String {
         let policy = Policy::load(&self.settings, now()).unwrap();
         scan.hosts.iter_mut().for_each(|host| policy.apply(host));
-        policy.summarise(&mut scan);
+        let mut spooled = crate::formats::samples::spooled(&scan, 0);
+        policy.summarise(&mut spooled);
+        scan.sweep = spooled.sweep.clone();
         let host = |report: &HostReport| Host {
             name: report.host.clone(),
             groups: report.groups.clone().into(),
@@ -91,7 +93,7 @@ impl Rig {
             let names = inventory.unwrap_or_default().iter();
             let names: Vec<String> = names.map(|&name| name.into()).collect();
             history.finish(&scan.sweep, &names).await.unwrap();
-            confgap::notify::send(&self.settings, &scan, &hosts, &history, "fleet").await
+            confgap::notify::send(&self.settings, &spooled, &hosts, &history, "fleet").await
         });
         let warnings = warnings.join("\n");
         assert!(!warnings.contains("SECRET"), "{warnings}");

@@ -9,12 +9,14 @@ mod official;
 mod quiet;
 mod reading;
 pub mod samples;
+mod spool;
 mod table;
 
 use clap::ValueEnum;
-use confgap::history::record_of;
+use confgap::history::SpooledRecord;
 use confgap::model::{Record, Scan};
 use confgap::report::{self, Document, Format, Options};
+use confgap::spool::SpooledScan;
 
 fn render(document: &Document, format: Format, explain: bool) -> String {
     let options = Options {
@@ -28,15 +30,17 @@ fn render(document: &Document, format: Format, explain: bool) -> String {
 }
 
 pub fn of_scan(scan: &Scan, format: Format, explain: bool) -> String {
-    let record = Record {
-        version: scan.sweep.version.clone(),
-        ..record_of(scan)
-    };
-    render(&Document::new(&record, Some(scan)), format, explain)
+    of_spooled(&samples::spooled(scan, usize::MAX), format, explain)
+}
+
+fn of_spooled(scan: &SpooledScan, format: Format, explain: bool) -> String {
+    let mut record = SpooledRecord::new(scan, &Default::default());
+    record.header.version = scan.sweep.version.clone();
+    render(&Document::of_scan(&record), format, explain)
 }
 
 fn of_record(record: &Record, format: Format) -> String {
-    render(&Document::new(record, None), format, false)
+    render(&Document::of_record(record), format, false)
 }
 
 /// Whether the format lists every finding with its times.

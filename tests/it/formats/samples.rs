@@ -1,8 +1,9 @@
 //! Scans and records to render.
 
 use chrono::TimeDelta;
-use confgap::history::record_of;
+use confgap::history::{Query, select_from};
 use confgap::model::*;
+use confgap::spool::{HostSpool, SpooledScan};
 use serde_json::Value;
 
 /// Markup, links, terminal escapes and quotes, each of which must stay text.
@@ -344,6 +345,18 @@ pub fn fleet(hosts: i64, rollouts: i64) -> Scan {
         host(&format!("web{n:04}.example.com"), status, vec![nginx])
     });
     scan(hosts.collect())
+}
+
+/// Holds this many of the scan's reports in memory, and the others in a file.
+pub fn spooled(scan: &Scan, in_memory: usize) -> SpooledScan {
+    let mut hosts = HostSpool::holding(in_memory);
+    scan.hosts.iter().for_each(|host| hosts.push(host));
+    let sweep = scan.sweep.clone();
+    SpooledScan { sweep, hosts }
+}
+
+pub fn record_of(scan: &Scan) -> Record {
+    select_from(&spooled(scan, usize::MAX), &Query::default()).unwrap()
 }
 
 /// What a month of history that ended in `scan` would answer.

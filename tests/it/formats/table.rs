@@ -1,5 +1,6 @@
 //! The table, `--explain`, the story and the host list.
 
+use confgap::history::SpooledRecord;
 use confgap::model::{Difference, Finding, Status, Verdict};
 use confgap::report::{self, Document, Format};
 use insta::assert_snapshot;
@@ -92,9 +93,11 @@ fn only_a_complete_scan_says_that_nothing_is_stale() {
 fn the_host_list_holds_what_is_stale_and_says_what_it_leaves_out() {
     let mut scan = mixed();
     assert_eq!(of_scan(&scan, Format::Hosts, false), "web1\nweb2\n");
-    let record = confgap::history::record_of(&scan);
+    let record = samples::record_of(&scan);
+    let spooled = samples::spooled(&scan, 0);
+    let of_hosts = SpooledRecord::new(&spooled, &Default::default());
     assert_eq!(
-        report::host_list_warnings(&Document::new(&record, Some(&scan))),
+        report::host_list_warnings(&Document::of_scan(&of_hosts)),
         [
             "the host list leaves out 3 hosts that could not be checked: db1, edge1, edge2",
             "the host list leaves out 1 host with a failed unit and nothing stale: web4",

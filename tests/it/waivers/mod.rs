@@ -3,11 +3,12 @@
 pub mod scans;
 
 use chrono::TimeDelta;
-use confgap::history::record_of;
 use confgap::model::Exit::{self, Clean, Found, Incomplete};
 use confgap::model::*;
 use confgap::policy::{Gate, Policy, waivers};
 use scans::*;
+
+use crate::formats::samples::{record_of, spooled};
 
 const SITE: &str = "/etc/nginx/conf.d/site.conf";
 
@@ -29,8 +30,9 @@ fn gated(fail_on: &str, grace_minutes: i64) -> Policy {
 
 fn judged(policy: &Policy, mut scan: Scan) -> Scan {
     scan.hosts.iter_mut().for_each(|host| policy.apply(host));
+    let mut scan = spooled(&scan, usize::MAX);
     policy.summarise(&mut scan);
-    scan
+    scan.into_scan().unwrap()
 }
 
 /// The finding on `web1` as marked, and the exit code, which a record of the scan must share.
@@ -42,11 +44,11 @@ fn outcome(policy: &Policy, finding: Finding) -> (Finding, Exit) {
     let scan = judged(policy, unmarked);
     assert_eq!(
         policy.outcome_of_record(&record).exit(),
-        policy.outcome(&scan).exit()
+        policy.outcome(&spooled(&scan, 0)).exit()
     );
     (
         scan.hosts[0].services[0].clone(),
-        policy.outcome(&scan).exit(),
+        policy.outcome(&spooled(&scan, 0)).exit(),
     )
 }
 
@@ -211,7 +213,7 @@ fn severity_and_kind_decide_what_counts() {
     assert_eq!(outcome(&asked, library()).1, Found);
     let mut alone = scan(vec![host("web1", vec![library()])]);
     alone.sweep.probes.drain(..2);
-    assert_eq!(gated("low", 0).outcome(&alone).exit(), Found);
+    assert_eq!(gated("low", 0).outcome(&spooled(&alone, 0)).exit(), Found);
 }
 
 #[test]
@@ -236,7 +238,7 @@ fn grace_clears_only_a_window_that_is_surely_young() {
 #[test]
 fn what_was_not_checked_is_never_clean() {
     let policy = waiving(&entry("hosts: web, probe: nginx"));
-    let exit = |scan| policy.outcome(&judged(&policy, scan)).exit();
+    let exit = |scan| policy.outcome(&spooled(&judged(&policy, scan), 0)).exit();
     let waived = || host("web1", vec![stale("nginx", &[SITE])]);
     assert_eq!(exit(scan(vec![waived(), unreachable("db1")])), Incomplete);
     let found = host("db2", vec![stale("nginx", &[SITE])]);

@@ -146,7 +146,7 @@ fn a_quarter_of_controls_can_be_read_and_printed() {
     let record: Record = serde_json::from_str(&ran.out).unwrap();
     for (name, copies) in [("large.html", 42), ("huge.html", 90)] {
         let (record, mut html) = (enlarged(record.clone(), copies), Vec::new());
-        let document = Document::new(&record, None);
+        let document = Document::of_record(&record);
         report::write(&mut html, Format::Html, &document, &Options::default()).unwrap();
         fs::write(folder.join(name), html).unwrap();
     }
