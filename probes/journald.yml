@@ -3,6 +3,7 @@ description: systemd's journal service and its namespaces
 
 unit: [systemd-journald.service, systemd-journald@*.service]
 usual-paths:
+  - /usr/lib/systemd/systemd-journald
   - /etc/systemd/journald.conf
   - /usr/lib/systemd/journald.conf
   - /etc/systemd/journald.conf.d/*

@@ -6,6 +6,7 @@ process:
   name: systemd-logind
   executable: systemd-logind
 usual-paths:
+  - /usr/lib/systemd/systemd-logind
   - /etc/systemd/logind.conf
   - /run/systemd/logind.conf
   - /usr/lib/systemd/logind.conf

@@ -6,6 +6,7 @@ process:
   name: systemd-network
   executable: systemd-networkd
 usual-paths:
+  - /usr/lib/systemd/systemd-networkd
   - /etc/systemd/network/*
   - /run/systemd/network/*
   - /usr/local/lib/systemd/network/*

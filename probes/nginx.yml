@@ -11,6 +11,7 @@ usual-paths:
   - /etc/nginx/conf.d/*
   - /etc/nginx/sites-enabled/*
   - /etc/nginx/modules-enabled/*
+  - /usr/share/nginx/*
   - /usr/share/nginx/modules-available/*
   - /var/log/nginx/error.log
   - /var/log/nginx/error.log.1

@@ -6,6 +6,7 @@ process:
   name: systemd-resolve
   executable: systemd-resolved
 usual-paths:
+  - /usr/lib/systemd/systemd-resolved
   - /etc/systemd/resolved.conf
   - /run/systemd/resolved.conf
   - /usr/lib/systemd/resolved.conf

@@ -6,6 +6,7 @@ process:
   name: systemd-timesyn
   executable: systemd-timesyncd
 usual-paths:
+  - /usr/lib/systemd/systemd-timesyncd
   - /etc/systemd/timesyncd.conf
   - /run/systemd/timesyncd.conf
   - /usr/lib/systemd/timesyncd.conf

@@ -23,6 +23,7 @@ use futures::join;
 
 use crate::container::{self, definition};
 use crate::discover::{self, Surveys};
+use crate::host::cgroups;
 use crate::host::container::Container;
 use crate::host::context::{Host, Options};
 use crate::model::{DigestKey, Facts, Failure, Gap, ServiceFacts, Time};
@@ -62,9 +63,13 @@ pub async fn collect(
         let mut attempt = 1;
         loop {
             let fs = Fs::new(&remote, view::View::default());
+            let first = join(
+                system::discover(&remote),
+                cgroups::prefetch(&remote, probes),
+            );
             let host = Host {
                 remote: &remote,
-                system: Phase::System.run(system::discover(&remote)).await?,
+                system: Phase::System.run(first).await.0?,
                 fs,
                 // A retry may follow a reload, which makes our own SSH handshake out of date.
                 offer: offer.as_ref().filter(|_| attempt == 1),
@@ -79,6 +84,7 @@ pub async fn collect(
                 return Ok(facts);
             }
             attempt += 1;
+            remote.forget_outputs();
             crate::budget::refund(crate::budget::spent());
         }
     };

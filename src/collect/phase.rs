@@ -3,7 +3,7 @@
 //! A phase can ask only when it has the answers of the phases before it. Phases of different
 //! services share a round, and a phase whose answers are all cached takes none.
 
-use crate::remote::phase;
+use crate::remote::phase::{self, Label, Position};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Phase {
@@ -37,7 +37,13 @@ pub enum Phase {
 impl Phase {
     /// Runs `work`. The debug log names this phase in each round in which `work` asks something.
     pub fn run<T>(self, work: impl Future<Output = T>) -> impl Future<Output = T> {
-        phase::named(self.name(), work)
+        let position = match self {
+            Self::Loads | Self::Validate | Self::Live | Self::IdleUnits => Position::Late,
+            Self::Recheck => Position::Recheck,
+            _ => Position::Other,
+        };
+        let name = self.name();
+        phase::labelled(Label { name, position }, work)
     }
 
     fn name(self) -> &'static str {

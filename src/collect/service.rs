@@ -8,7 +8,7 @@ use super::find::instances::Instance;
 use super::find::prefetch;
 use super::loads::{events, failure};
 use super::phase::Phase;
-use super::recheck::FilesToRecheck;
+use super::recheck::{self, FilesToRecheck};
 use super::unit;
 use super::validate::{dump, effective};
 use crate::container::{self, definition};
@@ -59,6 +59,7 @@ pub async fn collect<'a>(
     let mut it = Progress {
         service,
         mounts: Mounts::default(),
+        dump: None,
         files_to_recheck: Vec::new(),
     };
     let mut watched = Phase::Files.run(it.files(shared, by_probes)).await;
@@ -144,7 +145,12 @@ async fn locate<'a>(
     let own_view = service.fs.view != host.fs.view && !service.process.contained;
     let usual: Vec<String> = prefetch::paths(probe).filter(|_| own_view).collect();
     // The prefetch is first, so that it fills the cache before the variables ask for their next path.
-    service.vars = join!(service.fs.prefetch(&usual), vars::resolve(&service)).1;
+    service.vars = join!(
+        service.fs.prefetch(&usual),
+        vars::resolve(&service),
+        prefetch::main_file(&service)
+    )
+    .1;
     Ok(service)
 }
 
@@ -152,6 +158,8 @@ async fn locate<'a>(
 struct Progress<'a> {
     service: Service<'a>,
     mounts: Mounts,
+    /// The validator's result, if it has run beside the search for loads.
+    dump: Option<dump::Outcome>,
     files_to_recheck: FilesToRecheck<'a>,
 }
 
@@ -165,8 +173,12 @@ impl<'a> Progress<'a> {
                 None => Watched::find(service, shared.surveys.get(&service.facts.instance)).await,
             }
         };
-        let ((config, own), of_unit, watched) =
-            join!(load::load(service), unit::files::load(service), watched);
+        let ((config, own), of_unit, watched, ()) = join!(
+            load::load(service),
+            unit::files::load(service),
+            watched,
+            prefetch::pid_file(service)
+        );
         service.config = config;
         let probe = service.probe;
         if service.unit.is_none() && !probe.is_kernel() {
@@ -210,8 +222,14 @@ impl<'a> Progress<'a> {
         });
         let watched_fs = watched.fs(service).clone();
         self.mounts.add(service, &watched_fs).await;
-        let ((events, event_files), activity) =
-            join!(events::events(service), watched.activity(service));
+        let files = self.files_to_recheck.iter().map(|(fs, seen)| (fs, seen));
+        recheck::announce(service, files.chain([(&watched_fs, &watched_files)]));
+        let ((events, event_files), activity, dump) = join!(
+            events::events(service),
+            watched.activity(service),
+            Phase::Validate.run(dump::ahead(service)),
+        );
+        self.dump = dump;
         // A signal to a program that a probe knows loads that program's files, and no others.
         let mut known = by_probes.iter().filter_map(|it| it.process.as_ref());
         if !known.any(|it| it.pid == pid) {
@@ -226,7 +244,7 @@ impl<'a> Progress<'a> {
 
     async fn validate(&mut self) {
         let service = &mut self.service;
-        let missed = dump::run(service).await;
+        let missed = dump::run(service, self.dump.take()).await;
         let newest = service.facts.last_change();
         (self.files_to_recheck).push((service.fs.clone(), service.keep(missed)));
         // Logs are read only after a change, and the dump may have named a newer file.

@@ -4,12 +4,29 @@ use std::collections::BTreeMap;
 
 use super::context::Host;
 use super::process::unit_of;
+use crate::probe::Probe;
+use crate::probe::host_probes::HostProbes;
+use crate::remote::rounds::{Output, Remote};
 use crate::remote::system::Task;
 
-/// By the unit's name, oldest first. Callers in the same round share one command.
+/// Asks beside the list of processes, if a probe will need the answer. The next round can then look
+/// at each unit's processes.
+pub async fn prefetch(remote: &Remote, probes: &HostProbes) {
+    let is_wanted = |probe: &Probe| probe.takes_every_unit() || probe.libraries().is_some();
+    if probes.own.probes().any(is_wanted) {
+        cgroups(remote).await;
+    }
+}
+
+async fn cgroups(remote: &Remote) -> Output {
+    let script =
+        "[ -d /run/systemd/system ] && cg_grep command cgroup -e '^0::' -e ':name=systemd:'";
+    remote.script_once("", script.into()).await
+}
+
+/// By the unit's name, oldest first.
 pub async fn processes_by_unit<'a>(host: &'a Host<'_>) -> BTreeMap<String, Vec<&'a Task>> {
-    let script = "cg_grep command cgroup -e '^0::' -e ':name=systemd:'";
-    let output = host.remote.script(script.into()).await;
+    let output = cgroups(host.remote).await;
     let unit = |line: &str| {
         let (pid, cgroup) = line.strip_prefix("/proc/")?.split_once("/cgroup:")?;
         Some((pid.parse().ok()?, unit_of(cgroup)?))

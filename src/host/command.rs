@@ -7,7 +7,7 @@ use super::process::Process;
 use super::service::Service;
 use crate::probe::Probe;
 use crate::probe::template::{Vars, fill, names};
-use crate::remote::bytes::{quote, quote_all};
+use crate::remote::bytes::{quote, quote_all, quote_code};
 use crate::remote::fs::file_name;
 use crate::remote::rounds::Output;
 
@@ -115,8 +115,9 @@ pub fn error_message(service: &Service<'_>, program: &str, output: &Output) -> S
     }
 }
 
+/// It must be the last command of a subshell.
 fn limited(argv: &[String]) -> String {
-    format!("cg_limit {}", quote_all(argv))
+    format!("cg_exec {}", quote_all(argv))
 }
 
 /// `printf` is built into the shell, so the input does not appear in the process list.
@@ -140,14 +141,15 @@ async fn start(service: &Service<'_>, command: &str, sandboxed: bool) -> Result<
     }
     if sandboxed {
         let logs = quote(&open_logs(service).await);
-        wrappers += &format!("unshare -m sh -c {} - {logs} ", quote(SANDBOX));
+        wrappers += &format!("unshare -m sh -c {} - {logs} ", quote_code(SANDBOX));
     }
     if !wrappers.is_empty() {
         // The script goes by standard input, since every user can read a command line.
+        let script_with_library =
+            format!("cg_library=$1; eval \"$1\"; {{ {script}\n}} < /dev/null");
         script = format!(
-            "printf %s {} | cg_limit {wrappers}sh -c {} - \"$cg_library\"",
-            quote(&script),
-            quote(r#"cg_library=$1; eval "$1"; eval "$(cat)""#),
+            "printf '%s\\n' {} | (cg_exec {wrappers}sh -s -- \"$cg_library\")",
+            quote(&script_with_library),
         );
     }
     finish(service, script, sandboxed).await

@@ -61,7 +61,7 @@ pub async fn inspect(host: &Host<'_>, task: &Task) -> Option<Process> {
     let [status, cmdline, cgroup] =
         ["status", "cmdline", "cgroup"].map(|f| format!("/proc/{pid}/{f}"));
     let (stats, status, cmdline, cgroup) = join!(
-        host.fs.lstat(&paths),
+        host.fs.lstat_once(&paths),
         host.fs.read(&status),
         host.fs.read(&cmdline),
         host.fs.read(&cgroup),

@@ -10,10 +10,8 @@ shift
 mount -n --make-rprivate /
 stage=/sys/fs
 [ -d $stage ] || stage=/mnt
-mounts=$(cat /proc/self/mounts)
-mount -n -t tmpfs -o mode=755,size=256m confgap $stage
 
-seen=' '
+seen=' ' in_order=yes
 while read -r _ spelled type _; do
   case $seen in *" $spelled "*) continue ;; esac
   case $type in autofs | rootfs | nsfs | squashfs) continue ;; esac
@@ -22,10 +20,20 @@ while read -r _ spelled type _; do
     / | /proc | /proc/* | /sys | /sys/* | /dev | /dev/* | /run/*/*) continue ;;
     /var/lib/docker/* | /var/lib/kubelet/* | /var/lib/containers/*) continue ;;
   esac
+  case $seen in *" $spelled/"*) in_order= ;; esac
   seen="$seen$spelled "
-done << END
-$mounts
-END
+done < /proc/self/mounts
+mount -n -t tmpfs -o mode=755,size=256m confgap $stage
+
+# An overlay copies a whole file that is opened for writing.
+umask 0
+: > $stage/empty
+umask 022
+empty_logs() {
+  for log in $logs; do
+    [ ! -s "$1$log" ] || printf '%s %s none bind 0 0\n' $stage/empty "$root$log"
+  done
+}
 
 cover() {
   n=$((n + 1))
@@ -50,6 +58,7 @@ at_once() {
     # Before the other overlays, since the real /dev would hide that of /dev/shm.
     [ "$point" != / ] || printf '%s %s none rbind 0 0\n' /proc $root/proc /dev $root/dev
   done > $stage/fstab || return
+  empty_logs '' >> $stage/fstab || return
   # shellcheck disable=SC2086 # split on purpose
   mkdir $folders && mount -n -a -T $stage/fstab && [ -e $root/proc/self ] && [ -c $root/dev/null ]
 }
@@ -64,19 +73,16 @@ one_by_one() {
     case $point in *\\*) point=$(printf %b "$point") ;; esac
     if [ -e "$root$point" ]; then cover "$point"; fi
   done
+  empty_logs $root > $stage/logs
+  if [ -s $stage/logs ]; then mount -n -a -T $stage/logs || :; fi
 }
 
 set -f
 n=0
+points=$seen
+# A mount must come after the one that holds it.
 # shellcheck disable=SC2086 # split on purpose: /proc/mounts spells a space as \040
-points=$(printf '%s\n' $seen | sort)
+[ "$in_order" ] || points=$(printf '%s\n' $seen | sort)
 at_once || one_by_one
 mount -n -o remount,bind,ro $root/dev
-
-# An overlay copies a whole file that is opened for writing.
-: > $stage/empty
-for log in $logs; do
-  [ ! -s "$root$log" ] || printf '%s %s none bind 0 0\n' $stage/empty "$root$log"
-done > $stage/logs
-if [ -s $stage/logs ] && chmod 666 $stage/empty; then mount -n -a -T $stage/logs || :; fi
 exec chroot $root "$@"

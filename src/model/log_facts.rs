@@ -32,6 +32,8 @@ pub struct DiskSetting {
 pub struct LogRequest {
     pub moments: Vec<Moment>,
     pub services: Vec<ServiceLogRequest>,
+    /// The oldest entry that the scan has seen in the system journal, which goes back at least so far.
+    pub journal_entry: Option<Time>,
 }
 
 impl LogRequest {

@@ -41,6 +41,13 @@ pub fn quote_all<'a>(words: impl IntoIterator<Item = &'a String>) -> String {
     quoted.join(" ")
 }
 
+/// Quotes a shell script without its comment lines and indentation.
+pub fn quote_code(script: &str) -> String {
+    let lines = script.lines().map(str::trim);
+    let code = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
+    quote(&Vec::from_iter(code).join("\n"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

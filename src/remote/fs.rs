@@ -87,6 +87,10 @@ struct Cache {
     listings: HashMap<String, Option<Listing>>,
     /// Files below /proc, which several parts of a scan ask for.
     of_processes: HashMap<String, Option<String>>,
+    /// See [`Fs::lstat_once`].
+    stats: HashMap<String, Option<Stat>>,
+    /// See [`Fs::read_ahead`].
+    texts: HashMap<String, String>,
     unenterable: HashSet<String>,
     unlistable: HashSet<String>,
 }
@@ -156,6 +160,16 @@ impl<'a> Fs<'a> {
         let answers = (self.remote.batch(&self.view, Batch::Stat, paths.to_vec())).await;
         let stat = |path: &String| Stat::parse(answers.get(&format!("S{path}"))?);
         paths.iter().map(stat).collect()
+    }
+
+    /// As [`Self::lstat`], but a path that was asked for in this way before is not asked for again.
+    pub async fn lstat_once(&self, paths: &[String]) -> Vec<Option<Stat>> {
+        let mut new = paths.to_vec();
+        new.retain(|path| !self.cache().stats.contains_key(path));
+        let found = self.lstat(&new).await;
+        let stats = &mut self.cache().stats;
+        stats.extend(new.into_iter().zip(found));
+        paths.iter().map(|path| stats[path].clone()).collect()
     }
 
     /// Fills the cache for `paths`, and for the entries of `folder`.
@@ -380,6 +394,9 @@ impl<'a> Fs<'a> {
         };
         let path = quote(&format!("{}{real}", self.view.prefix()));
         let script = match self.remote.read_only_login {
+            None if batch == Batch::Read => {
+                format!("[ -f {path} ] && [ -r {path} ] && cg_start_keeping_atime {path}")
+            }
             None => format!("[ -f {path} ] && [ -r {path} ] && cg_keep_atime {path} | {filter}"),
             // O_NOATIME is refused, but a read through the shell's own read-only mounts is as good.
             Some(_) => {
@@ -398,7 +415,8 @@ impl<'a> Fs<'a> {
     }
 
     async fn one(&self, batch: Batch, path: &str) -> Option<String> {
-        if self.must_keep_access_time(path) && self.may_read(path).await {
+        let is_known = batch == Batch::Read && self.cache().texts.contains_key(path);
+        if !is_known && self.must_keep_access_time(path) && self.may_read(path).await {
             return self.keeping_access_time(batch, path).await;
         }
         self.batched(batch, path).await
@@ -407,6 +425,10 @@ impl<'a> Fs<'a> {
     async fn batched(&self, batch: Batch, path: &str) -> Option<String> {
         if !self.may_read(path).await {
             return None;
+        }
+        if let (Batch::Read, Some(text)) = (batch, self.cache().texts.get(path)) {
+            budget::spend(2 * text.len());
+            return Some(text.clone());
         }
         let answers = self.remote.batch(&self.view, batch, vec![path.to_owned()]);
         // Many paths may lead to one file, which is sent only once, so charge each copy.
@@ -433,6 +455,13 @@ impl<'a> Fs<'a> {
     /// Reads a file whose access time is no evidence, such as a pid file. That takes fewer processes.
     pub async fn read_state(&self, real: &str) -> Option<String> {
         self.batched(Batch::Read, real).await
+    }
+
+    /// Keeps what `read` gives for the later calls that read this file.
+    pub async fn read_ahead(&self, real: &str, read: impl Future<Output = Option<String>>) {
+        if let Some(text) = read.await {
+            self.cache().texts.insert(real.to_owned(), text);
+        }
     }
 
     /// The text with the lines of each private key emptied, since keys must not leave the host.

@@ -10,6 +10,11 @@ cg_limit() {
   if command -v timeout > /dev/null; then timeout -s KILL 20 "$@"; else "$@"; fi
 }
 
+# The same in the place of a subshell, which saves a process.
+cg_exec() {
+  if command -v timeout > /dev/null; then exec timeout -s KILL 20 "$@"; else exec "$@"; fi
+}
+
 # cg_many PROGRAM OPTION OPTION PATH...: runs the program on the paths, however many there are.
 cg_many() {
   cg_n=$1 cg_a=$2 cg_b=$3
@@ -83,6 +88,11 @@ cg_without_keys() {
 # Prints a regular file without changing its access time, where dd and our privilege allow that.
 cg_keep_atime() {
   dd if="$1" iflag=noatime,nonblock bs=65536 || cat -- "$1"
+}
+
+# The same for as much of the file as cg_read gives, or a little more.
+cg_start_keeping_atime() {
+  dd if="$1" iflag=noatime,nonblock,fullblock bs=65536 count=129 || head -c 8388609 -- "$1"
 }
 
 cg_hash() {

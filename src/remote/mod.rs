@@ -8,4 +8,5 @@ pub mod phase;
 pub mod rounds;
 pub mod stat;
 pub mod system;
+mod trailer;
 pub mod view;

@@ -1,25 +1,41 @@
-//! Takes work that asks a host questions, and names the phase that those questions belong to.
+//! Takes work that asks a host questions, and says which phase those questions belong to.
 
 use std::cell::Cell;
 use std::future::poll_fn;
 
-thread_local! {
-    static CURRENT: Cell<&'static str> = const { Cell::new("") };
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Label {
+    pub name: &'static str,
+    pub position: Position,
 }
 
-/// Runs `work` as the phase `name`. Within another phase, the inner name counts.
-pub fn named<T>(name: &'static str, work: impl Future<Output = T>) -> impl Future<Output = T> {
+/// Where a phase stands in relation to the recheck of the files' times.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Position {
+    #[default]
+    Other,
+    /// Often only the recheck follows a round of this phase.
+    Late,
+    Recheck,
+}
+
+thread_local! {
+    static CURRENT: Cell<Label> = Cell::default();
+}
+
+/// Runs `work` as a phase. Within another phase, the inner one counts.
+pub fn labelled<T>(label: Label, work: impl Future<Output = T>) -> impl Future<Output = T> {
     // On the heap, a phase takes memory only while it runs.
     let mut work = Box::pin(work);
     poll_fn(move |context| {
-        let outer = CURRENT.replace(name);
+        let outer = CURRENT.replace(label);
         let progress = work.as_mut().poll(context);
         CURRENT.set(outer);
         progress
     })
 }
 
-/// The phase of the caller. It is empty outside any phase.
-pub fn current() -> &'static str {
+/// The phase of the caller. Its name is empty outside any phase.
+pub fn current() -> Label {
     CURRENT.get()
 }

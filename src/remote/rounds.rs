@@ -14,8 +14,9 @@ use indexmap::{IndexMap, IndexSet};
 use tokio::sync::OnceCell;
 
 use super::batch::{Answers, Batch};
-use super::bytes::to_text;
-use super::phase;
+use super::bytes::{quote_code, to_text};
+use super::phase::{self, Label};
+use super::trailer::Trailer;
 use super::view::View;
 use crate::model::{Failure, Stage, Time};
 use crate::transport::{Session, Stream};
@@ -46,10 +47,12 @@ pub enum Question {
     Script(String, oneshot::Sender<Output>),
     Batch(View, Batch, Vec<String>, oneshot::Sender<Arc<Answers>>),
     Tcp(SocketAddr, oneshot::Sender<Result<Box<dyn Stream>, String>>),
+    /// The recheck will ask for the times of these paths.
+    WillRecheck(View, Vec<String>),
 }
 
-/// A question, after the name of the phase that asks it.
-pub type Asked = (&'static str, Question);
+/// A question, after the phase that asks it.
+pub type Asked = (Label, Question);
 
 pub struct Remote {
     questions: mpsc::UnboundedSender<Asked>,
@@ -102,6 +105,22 @@ impl Remote {
         Arc::new(batch.answers_below(&root, &answers))
     }
 
+    /// Lets the recheck of these paths share a round with the questions before it.
+    pub fn will_recheck(&self, view: &View, paths: Vec<String>) {
+        let question = match view.shared() {
+            _ if paths.is_empty() => return,
+            Some((shared, root)) => Question::WillRecheck(shared, Batch::Stat.below(&root, paths)),
+            None => Question::WillRecheck(view.clone(), paths),
+        };
+        let _ = self.questions.unbounded_send((phase::current(), question));
+    }
+
+    /// Makes [`Self::script_once`] run its scripts again.
+    pub fn forget_outputs(&self) {
+        let outputs = self.shared_outputs.lock();
+        outputs.unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
     pub async fn tcp(&self, address: SocketAddr) -> Result<Box<dyn Stream>, String> {
         self.ask(|reply| Question::Tcp(address, reply)).await
     }
@@ -126,22 +145,34 @@ pub async fn serve(
     session: &mut dyn Session,
     mut questions: mpsc::UnboundedReceiver<Asked>,
 ) -> Failure {
-    let mut prelude = format!("cg_library={}\neval \"$cg_library\"\n", library());
+    let mut prelude = format!("cg_library={}\neval \"$cg_library\"\n", quote_code(LIBRARY));
+    let mut trailer = Trailer::default();
     for _ in 0..MAX_ROUNDS {
         let mut next = questions.next().await;
         let mut scripts: IndexMap<String, Vec<oneshot::Sender<Output>>> = IndexMap::new();
         let mut batches: IndexMap<(View, Batch), Merged> = IndexMap::new();
-        let mut phases = IndexSet::new();
+        let mut phases = Vec::new();
         while let Some((phase, question)) = next {
-            phases.insert(phase);
+            if !phases.contains(&phase) && !matches!(question, Question::WillRecheck(..)) {
+                phases.push(phase);
+            }
             match question {
                 Question::Script(script, reply) => scripts.entry(script).or_default().push(reply),
+                Question::WillRecheck(view, paths) => trailer.add(view, paths),
+                Question::Batch(view, Batch::Stat, paths, reply)
+                    if let Some(answers) = trailer.answers(phase, &view, &paths) =>
+                {
+                    drop(reply.send(answers));
+                }
                 Question::Batch(view, batch, words, reply) => {
                     let merged = batches.entry((view, batch)).or_default();
                     merged.0.extend(words);
                     merged.1.push(reply);
                 }
-                Question::Tcp(address, reply) => drop(reply.send(session.open_tcp(address).await)),
+                Question::Tcp(address, reply) => {
+                    trailer.cancel();
+                    drop(reply.send(session.open_tcp(address).await));
+                }
             }
             next = questions.try_recv().ok();
         }
@@ -153,12 +184,16 @@ pub async fn serve(
             .map(|((view, batch), (words, _))| batch.call(view, words))
             .collect();
         let parts = calls.iter().map(|call| &call.script).chain(scripts.keys());
-        let parts: Vec<&String> = parts.collect();
-        tracing::debug!("a round of {} requests for {phases:?}", parts.len());
+        let last = trailer.calls(&phases);
+        let parts = Vec::from_iter(parts.chain(last.iter().map(|call| &call.script)));
+        let names = phases.iter().map(|phase| phase.name);
+        let names = Vec::from_iter(names.chain(last.first().map(|_| "recheck"))).join(", ");
+        tracing::debug!("a round of {} requests: {names}", parts.len());
         let outputs = match round(session, std::mem::take(&mut prelude), parts).await {
             Ok(outputs) => outputs,
             Err(failure) => return failure,
         };
+        trailer.keep(&last, &outputs[outputs.len() - last.len()..]);
         let mut outputs = outputs.into_iter();
         for ((call, (key, (words, replies))), output) in calls.iter().zip(batches).zip(&mut outputs)
         {
@@ -191,14 +226,6 @@ fn was_cut_off((view, batch): &(View, Batch), status: i32) -> bool {
         Batch::UnitJournal | Batch::Journal => status > 128,
         _ => false,
     }
-}
-
-fn library() -> String {
-    let code = LIBRARY.lines().map(str::trim);
-    let code: Vec<&str> = code
-        .filter(|l| !l.is_empty() && !l.starts_with('#'))
-        .collect();
-    super::bytes::quote(&code.join("\n"))
 }
 
 async fn round(

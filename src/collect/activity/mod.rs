@@ -28,7 +28,7 @@ pub async fn read_logs(
     now: Time,
 ) -> Result<LogFacts, Failure> {
     let (remote, questions) = Remote::new();
-    let sources = Sources::new(&remote);
+    let sources = Sources::new(&remote, request.journal_entry);
     let work = async {
         let groups = moments::groups(&request.moments);
         let times = groups.iter().map(|group| group[0].at);

@@ -70,7 +70,7 @@ pub async fn read(
     let packages = records::PACKAGE_LOGS.map(|log| sources.text_log(log.1, recent, &package_texts));
     let (clock, journal_start, (mut lines, is_whole), (modules, _), packages, audit, passwd) = join!(
         clock,
-        sources.journal_start(),
+        sources.journal_start_by(first),
         sources.journal(&sudo, &sudo_texts),
         sources.journal(&modules, &module_texts),
         join_all(packages),

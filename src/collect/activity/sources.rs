@@ -22,6 +22,7 @@ pub struct Sources<'a> {
     remote: &'a Remote,
     /// Marks the lines that the scripts print themselves.
     marker: String,
+    journal_entry: Option<Time>,
 }
 
 /// The matching lines of one log file and its rotations.
@@ -53,9 +54,14 @@ fn grep(texts: &[String], marker: &str) -> String {
 }
 
 impl<'a> Sources<'a> {
-    pub fn new(remote: &'a Remote) -> Self {
+    /// `journal_entry` is the time of an entry that the scan has seen in the system journal.
+    pub fn new(remote: &'a Remote, journal_entry: Option<Time>) -> Self {
         let marker = format!("cg{:016x}", rand::random::<u64>());
-        Self { remote, marker }
+        Self {
+            remote,
+            marker,
+            journal_entry,
+        }
     }
 
     pub async fn clock(&self, now: Time, times: impl Iterator<Item = Time>) -> HostClock {
@@ -75,9 +81,17 @@ impl<'a> Sources<'a> {
         self.remote.script(script).await.text
     }
 
+    /// As [`Self::journal_start`], or the time of any entry that is not after `needed`.
+    pub async fn journal_start_by(&self, needed: Time) -> Option<Time> {
+        match self.journal_entry.filter(|at| *at <= needed) {
+            None => self.journal_start().await,
+            known => known,
+        }
+    }
+
     /// The time of the system journal's oldest entry. `None` if there is none that we may read.
     pub async fn journal_start(&self) -> Option<Time> {
-        let script = "cg_limit journalctl -q --system -o json | head -n 1".to_owned();
+        let script = "(cg_exec journalctl -q --system -o json) | head -n 1".to_owned();
         let output = self.remote.script(script).await;
         Some(crate::host::journal::entries(&output.text).next()?.0)
     }
@@ -87,7 +101,7 @@ impl<'a> Sources<'a> {
         let (marker, grep) = (&self.marker, grep(texts, &self.marker));
         let script = format!(
             "{{ cg_limit journalctl -q -a -o json {arguments} && echo {marker}; }} | {grep} \
-             | head -n {MAX_LINES} | head -c {MAX_BYTES}"
+             -m {MAX_LINES} | head -c {MAX_BYTES}"
         );
         let text = self.remote.script(script).await.text;
         (journal_lines(&text), text.trim_end().ends_with(marker))

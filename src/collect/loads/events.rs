@@ -132,6 +132,7 @@ async fn pid_file(service: &Service<'_>) -> Option<(Event, (String, Time))> {
     let written = async |path: &String| {
         let found = service.fs.resolve(path).await;
         let times = found.stat()?.times;
+        (service.host.remote).will_recheck(&service.fs.view, vec![found.real.clone()]);
         let text = service.fs.read_state(&found.real).await?;
         (text.lines().next()?.trim() == own_pid).then(|| {
             let event = Event {

@@ -38,11 +38,6 @@ fn stores(encrypted: bool) -> Vec<String> {
     own.chain(STORES.map(str::to_owned)).collect()
 }
 
-/// The folders that [`readings`] may list, in the form that `Fs::prefetch` takes.
-pub fn likely_paths() -> impl Iterator<Item = String> {
-    stores(true).into_iter().map(|store| store + "/")
-}
-
 pub async fn readings(
     service: &Service<'_>,
     unit: &Unit,
@@ -89,8 +84,13 @@ async fn imported(fs: &Fs<'_>, settings: &[Declared]) -> BTreeMap<String, Source
     let patterns = list(settings, "ImportCredential").into_iter();
     let patterns: Vec<_> = patterns.map(|s| file_glob(&s.value)).collect();
     let mut sources = BTreeMap::new();
-    for store in stores(true).iter().filter(|_| !patterns.is_empty()) {
-        let entries = fs.list(store).await.unwrap_or_default();
+    if patterns.is_empty() {
+        return sources;
+    }
+    let stores = stores(true);
+    let listings = join_all(stores.iter().map(|store| fs.list(store))).await;
+    for (store, entries) in stores.iter().zip(listings) {
+        let entries = entries.unwrap_or_default();
         let is_wanted = |name: &&String| patterns.iter().any(|p| name_matches(p, name));
         for name in entries.keys().filter(is_wanted) {
             sources.entry(name.clone()).or_insert(Source {

@@ -17,8 +17,12 @@ const PASSWD: &str = "/etc/passwd";
 /// The tools that edit `/etc/group` keep the previous version here, with its mtime.
 const PREVIOUS: &str = "/etc/group-";
 
-pub fn likely_paths() -> [String; 3] {
-    [GROUP, PASSWD, PREVIOUS].map(str::to_owned)
+/// The paths that [`readings`] will probably look at.
+pub fn likely_paths(unit: &Unit) -> Vec<String> {
+    match unit.get("User") {
+        "" => Vec::new(),
+        _ => [GROUP, PASSWD, PREVIOUS].map(str::to_owned).into(),
+    }
 }
 
 /// The lines of `/etc/group` or `/etc/passwd`, as fields. Both have the name first and the id third.

@@ -2,9 +2,9 @@
 
 use futures::future::join_all;
 
-use crate::host::command;
 use crate::host::files::{Gathered, Reader};
 use crate::host::service::Service;
+use crate::host::{command, workers};
 use crate::live;
 use crate::model::{Dump, EventKind, Role};
 use crate::probe::dialect::environment::is_name;
@@ -15,16 +15,46 @@ const WITH_ENVIRONMENT: &str = include_str!("with_environment.sh");
 pub const UNCHANGED: &str = "nothing has changed since the last load";
 const OTHER_OPTIONS: &str = "this version of the program does not take its options";
 
-/// Sets the service's dump, and gives the files that it names which our own parser missed.
-pub async fn run(service: &mut Service<'_>) -> Gathered {
+/// The command's output, or the reason why it did not run.
+pub type Outcome = Result<Output, String>;
+
+/// Runs the command before the logs have been read, if nothing in them can make it needless.
+pub async fn ahead(service: &Service<'_>) -> Option<Outcome> {
+    let probe = service.probe;
+    let rule = probe
+        .dump
+        .as_ref()
+        .filter(|_| service.container.is_none())?;
+    if !rule.always {
+        let has_other_evidence = probe.is_general()
+            || probe.is_kernel()
+            || probe.loaded.pid_file.is_some()
+            || probe.log.as_ref().is_some_and(|log| log.loaded.is_some());
+        let changed = service.facts.last_change();
+        if has_other_evidence || changed <= service.process.started {
+            return None;
+        }
+        let worker = workers::worker(service).await;
+        if worker.is_some_and(|it| changed <= service.host.system.started(it)) {
+            return None;
+        }
+    }
+    Some(execute(service, rule).await)
+}
+
+/// Sets the service's dump, and gives the files that it names which our own parser missed. `early`
+/// is what [`ahead`] gave.
+pub async fn run(service: &mut Service<'_>, early: Option<Outcome>) -> Gathered {
     let probe = service.probe;
     let (Some(rule), Some(command)) = (&probe.dump, probe.dump_name()) else {
         return Gathered::default();
     };
-    let result = match rule.always || looks_changed(service) {
-        true => execute(service, rule).await.and_then(did_run),
-        false => Err(UNCHANGED.into()),
+    let result = match early {
+        Some(outcome) => outcome,
+        None if rule.always || looks_changed(service) => execute(service, rule).await,
+        None => Err(UNCHANGED.into()),
     };
+    let result = result.and_then(did_run);
     let what = format!("the output of `{command}`");
     // Other checks depend on a dump that is always taken.
     if rule.always && result.as_ref().is_err_and(|reason| reason == OTHER_OPTIONS) {
@@ -49,7 +79,7 @@ pub async fn run(service: &mut Service<'_>) -> Gathered {
 
 /// `Err` if the program failed before it read the config, as an older version does that lacks an
 /// option. It has then rejected nothing.
-fn did_run(output: Output) -> Result<Output, String> {
+fn did_run(output: Output) -> Outcome {
     const SIGNS: [&str; 15] = [
         "invalid option -- ",
         "illegal option -- ",
@@ -89,7 +119,7 @@ fn looks_changed(service: &Service<'_>) -> bool {
     service.facts.last_change() > loaded.unwrap_or(service.process.started)
 }
 
-async fn execute(service: &Service<'_>, rule: &DumpSpec) -> Result<Output, String> {
+async fn execute(service: &Service<'_>, rule: &DumpSpec) -> Outcome {
     let process = &service.process;
     if let Some(container) = service.container {
         if !service.host.options.validate_in_containers {

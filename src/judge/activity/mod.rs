@@ -9,9 +9,9 @@ use chrono::TimeDelta;
 
 use super::case::Case;
 use crate::model::{
-    Activity, ActivityAction, ActivityStep, ActorBasis, ChangeKind, Ending, Facts, Finding,
-    HostReport, Kind, LastKnownState, LogFacts, LogGapCause, LogRequest, Moment, ServiceLogRequest,
-    Time, Verdict, Window, expected_of,
+    Activity, ActivityAction, ActivityStep, ActorBasis, ChangeKind, Ending, EventKind, Facts,
+    Finding, HostReport, Kind, LastKnownState, LogFacts, LogGapCause, LogRequest, Moment,
+    ServiceLogRequest, Time, Verdict, Window, expected_of,
 };
 use crate::probe::Catalog;
 use earlier_writes::{LOOK_BACK, add_earlier_writes};
@@ -70,6 +70,9 @@ impl<'a> ActivityCase<'a> {
                 request.services.extend(earlier.into_iter().chain([own]));
             }
         }
+        let events = self.facts.services.iter().flat_map(|it| &it.events);
+        let starts = events.filter(|event| event.kind == EventKind::Started);
+        request.journal_entry = starts.map(|event| event.at).min();
         request
     }
 

@@ -37,12 +37,12 @@ fn a_scan_takes_few_rounds_and_processes_however_many_files() {
         scan
     };
     lab.play("web", "site one; start nginx");
-    let scan = bounded("a plain scan", &TWO_PROBES, "in-sync", (8, 28));
+    let scan = bounded("a plain scan", &TWO_PROBES, "in-sync", (5, 23));
     let sshd = scan.service("web", "sshd");
     let dump = sshd["runbook"]["dump"].as_str().unwrap();
     assert!(dump.contains("accepts the config"), "{dump}");
     assert!(sshd["evidence"].to_string().contains("handshake ("));
-    bounded("the default scan", &["--no-history"], "in-sync", (9, 46));
+    bounded("the default scan", &["--no-history"], "in-sync", (5, 38));
 
     lab.play(
         "web",
@@ -51,10 +51,11 @@ fn a_scan_takes_few_rounds_and_processes_however_many_files() {
          done
          systemctl restart nginx; pause",
     );
-    bounded("300 sites", &TWO_PROBES, "in-sync", (8, 28));
+    bounded("300 sites", &TWO_PROBES, "in-sync", (5, 23));
     lab.play("web", "site two");
     // One more round asks the logs who made it.
-    bounded("an edit", &TWO_PROBES, "stale", (10, 74));
+    bounded("an edit", &TWO_PROBES, "stale", (6, 50));
+    bounded("an edit, by default", &["--no-history"], "stale", (6, 64));
     assert_eq!(excess, [""; 0]);
 }
 

@@ -126,6 +126,7 @@ impl MockHost {
             Question::Batch(_, batch, words, reply) => {
                 drop(reply.send(Arc::new(self.batch(batch, words))));
             }
+            Question::WillRecheck(..) => {}
             Question::Tcp(_, reply) => drop(reply.send(Err("there is no network".into()))),
         }
     }
