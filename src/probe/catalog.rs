@@ -10,7 +10,8 @@ use serde_yaml::Mapping;
 use sha2::{Digest, Sha256};
 
 use super::check;
-use super::pattern::{has_wildcard, parse_built_in};
+use super::globs::has_wildcard;
+use super::pattern::parse_built_in;
 use super::schema::Probe;
 use crate::error::{Error, Result};
 use crate::input::read_file;
@@ -222,7 +223,7 @@ impl Catalog {
                 let below = |folder: &str| Path::new(path).starts_with(folder);
                 named.starts_with('/')
                     && match has_wildcard(named) {
-                        true => super::pattern::file_glob(named).matches(path),
+                        true => super::globs::file_glob(named).matches(path),
                         false => below(named),
                     }
             };

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::pattern::Globs;
+use super::globs::Globs;
 
 /// The variables in `/proc/sys` against `files` in the dialect `sysctl`. A file hides those of its
 /// name in later folders, and the rest apply in the order of their names.

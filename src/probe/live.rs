@@ -4,7 +4,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::pattern::{Globs, Pattern};
+use super::globs::Globs;
+use super::pattern::Pattern;
 use super::system_files::Chroot;
 use super::values::{LoadReport, MysqlVariables, RedisConfig, Values};
 

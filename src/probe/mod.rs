@@ -4,6 +4,7 @@ pub mod activity;
 mod catalog;
 mod check;
 pub mod dialect;
+mod globs;
 pub mod host_probes;
 pub mod kernel;
 pub mod live;
@@ -17,7 +18,6 @@ pub mod template;
 pub mod values;
 
 pub use catalog::{Catalog, Claim, ProbeFile};
-pub use pattern::{
-    Globs, Pattern, file_glob, has_wildcard, is_excluded, name_matches, parse_built_in,
-};
+pub use globs::{Globs, file_glob, has_wildcard, is_excluded, name_matches};
+pub use pattern::{Pattern, parse_built_in};
 pub use schema::{Probe, ProbeKind};

@@ -1,16 +1,15 @@
-//! The patterns in a probe file. A user's are compiled as they are read, so that a mistake is shown
+//! The regular expressions in a probe file. A user's are compiled as they are read, so that a mistake is shown
 //! at its line. A built-in one is compiled at its first use, because a scan needs only a few.
 
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::fmt;
 use std::ops::Deref;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use glob::MatchOptions;
-use regex::Regex;
+use regex::{CaptureMatches, CaptureNames, Captures, Matches, Regex, Replacer};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, SeqAccess, Visitor};
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, Visitor};
 
 thread_local! {
     static READS_BUILT_IN: Cell<bool> = const { Cell::new(false) };
@@ -29,13 +28,78 @@ pub fn parse_built_in<T: DeserializeOwned>(yaml: &str) -> Result<T, serde_yaml::
 #[derive(Debug, Clone)]
 pub struct Pattern {
     text: String,
-    compiled: OnceLock<Regex>,
+    compiled: Arc<OnceLock<Regex>>,
+    /// The same for text that is all ASCII. It is far quicker to compile, and needs less memory.
+    for_ascii: Arc<OnceLock<Option<Regex>>>,
 }
 
 impl Pattern {
+    /// `text` must be valid. It is compiled at its first use.
+    pub fn built_in(text: &str) -> Self {
+        Self {
+            text: text.to_owned(),
+            compiled: Arc::default(),
+            for_ascii: Arc::default(),
+        }
+    }
+
     pub fn as_str(&self) -> &str {
         &self.text
     }
+
+    pub fn is_match(&self, text: &str) -> bool {
+        self.for_text(text).is_match(text)
+    }
+
+    pub fn find_iter<'t>(&self, text: &'t str) -> Matches<'_, 't> {
+        self.for_text(text).find_iter(text)
+    }
+
+    pub fn captures<'t>(&self, text: &'t str) -> Option<Captures<'t>> {
+        self.for_text(text).captures(text)
+    }
+
+    pub fn captures_iter<'t>(&self, text: &'t str) -> CaptureMatches<'_, 't> {
+        self.for_text(text).captures_iter(text)
+    }
+
+    pub fn replace_all<'t>(&self, text: &'t str, with: impl Replacer) -> Cow<'t, str> {
+        self.for_text(text).replace_all(text, with)
+    }
+
+    pub fn capture_names(&self) -> CaptureNames<'_> {
+        self.for_text("").capture_names()
+    }
+
+    fn for_text(&self, text: &str) -> &Regex {
+        if self.compiled.get().is_some() || !text.is_ascii() {
+            return self;
+        }
+        let compile = || Regex::new(&with_ascii_classes(&self.text)).ok();
+        self.for_ascii
+            .get_or_init(compile)
+            .as_ref()
+            .unwrap_or_else(|| self)
+    }
+}
+
+/// Replaces each of Unicode's classes, which have up to hundreds of ranges, by its ASCII part.
+fn with_ascii_classes(pattern: &str) -> String {
+    let (mut changed, mut chars) = (String::new(), pattern.chars());
+    while let Some(first) = chars.next() {
+        match (first == '\\').then(|| chars.next()).flatten() {
+            Some('w') => changed += "[[:word:]]",
+            Some('W') => changed += "[[:^word:]]",
+            Some('d') => changed += "[[:digit:]]",
+            Some('D') => changed += "[[:^digit:]]",
+            Some('s') => changed += "[[:space:]]",
+            Some('S') => changed += "[[:^space:]]",
+            Some('b') => changed += r"(?-u:\b)",
+            Some('B') => changed += r"(?-u:\B)",
+            escaped => changed.extend([first].into_iter().chain(escaped)),
+        }
+    }
+    changed
 }
 
 impl Deref for Pattern {
@@ -58,14 +122,16 @@ impl<'de> Deserialize<'de> for Pattern {
                     true => Ok(OnceLock::new()),
                     false => Regex::new(text).map(OnceLock::from),
                 };
-                let compiled = compiled.map_err(|error| {
+                let compiled = compiled.map(Arc::new).map_err(|error| {
                     let error = error.to_string();
                     let cause = error.lines().last().unwrap_or_default();
                     let cause = cause.trim_start_matches("error: ");
                     E::custom(format!("not a regular expression: {cause}"))
                 })?;
-                let text = text.to_owned();
-                Ok(Pattern { text, compiled })
+                Ok(Pattern {
+                    compiled,
+                    ..Pattern::built_in(text)
+                })
             }
         }
         deserializer.deserialize_str(Compile)
@@ -81,96 +147,37 @@ impl JsonSchema for Pattern {
     }
 }
 
-/// One name or a list of them, each of which may hold `*`, `?` and `[...]`.
-#[derive(Debug, Clone, Default)]
-pub struct Globs {
-    words: Vec<String>,
-    compiled: Vec<glob::Pattern>,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Globs {
-    /// Whether any of them matches `name`, in any letter case.
-    pub fn matches(&self, name: &str) -> bool {
-        let options = MatchOptions {
-            case_sensitive: false,
-            ..MatchOptions::new()
-        };
-        self.compiled.iter().any(|g| g.matches_with(name, options))
-    }
-}
-
-impl From<Vec<String>> for Globs {
-    fn from(words: Vec<String>) -> Self {
-        let compiled = words.iter().map(|word| file_glob(word)).collect();
-        Self { words, compiled }
-    }
-}
-
-impl Deref for Globs {
-    type Target = [String];
-    fn deref(&self) -> &[String] {
-        &self.words
-    }
-}
-
-impl<'de> Deserialize<'de> for Globs {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct OneOrMany;
-        impl<'de> Visitor<'de> for OneOrMany {
-            type Value = Vec<String>;
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a name or a list of names")
+    #[test]
+    fn a_built_in_pattern_finds_what_its_unicode_form_finds() {
+        let patterns =
+            r"\b(\w+)\s*=\s*(\S+) (?i)([\w.-]+):(\d+)\B ([^\s\d]+)\W(\D) (\\w+) \b{start}(a)";
+        let texts = [
+            "a=1",
+            "é = ü",
+            "Key\x0b=\tx.y:80a",
+            "x-é:٣٣٣",
+            r"\ww",
+            "é\u{a0}a b",
+        ];
+        for text in patterns.split(' ') {
+            let (pattern, unicode) = (Pattern::built_in(text), Regex::new(text).unwrap());
+            let places = |all: CaptureMatches| {
+                Vec::from_iter(all.map(|it| Vec::from_iter(it.iter().flatten().map(|g| g.range()))))
+            };
+            for text in texts {
+                let found = places(Pattern::built_in(pattern.as_str()).captures_iter(text));
+                assert_eq!(
+                    found,
+                    places(unicode.captures_iter(text)),
+                    "{unicode} {text}"
+                );
             }
-            fn visit_str<E: de::Error>(self, word: &str) -> Result<Vec<String>, E> {
-                Ok(vec![word.to_owned()])
-            }
-            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Vec<String>, A::Error> {
-                Vec::deserialize(de::value::SeqAccessDeserializer::new(list))
-            }
+            let needs_unicode = pattern.for_text("a").as_str() == text;
+            assert_eq!(needs_unicode, text == r"(\\w+)" || text.contains("{start}"));
         }
-        deserializer.deserialize_any(OneOrMany).map(Self::from)
     }
-}
-
-impl JsonSchema for Globs {
-    fn schema_name() -> Cow<'static, str> {
-        "Names".into()
-    }
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": ["string", "array"], "items": {"type": "string"}})
-    }
-}
-
-pub fn has_wildcard(text: &str) -> bool {
-    text.contains(['*', '?', '['])
-}
-
-/// `text` as glob(3) reads it, for which a bracket that is never closed is a plain character.
-pub fn file_glob(text: &str) -> glob::Pattern {
-    let mut text = text.replace("[^", "[!");
-    while text.contains("**") {
-        text = text.replace("**", "*");
-    }
-    glob::Pattern::new(&text)
-        .or_else(|_| glob::Pattern::new(&text.replace('[', "[[]")))
-        .unwrap_or_default()
-}
-
-/// Whether glob(3) would pick the entry `name`: a wildcard never matches a leading dot.
-pub fn name_matches(pattern: &glob::Pattern, name: &str) -> bool {
-    let options = MatchOptions {
-        require_literal_leading_dot: true,
-        ..MatchOptions::new()
-    };
-    pattern.matches_with(name, options)
-}
-
-/// Whether one of a user's patterns names this unit, this path or a folder above it.
-pub fn is_excluded(patterns: &[String], name: &str) -> bool {
-    patterns.iter().any(|pattern| {
-        let pattern = file_glob(pattern.trim_end_matches('/'));
-        let folders = name.rmatch_indices('/').map(|(at, _)| &name[..at]);
-        let mut names = folders.chain([name]).chain(name.strip_suffix(".service"));
-        names.any(|name| !name.is_empty() && pattern.matches(name))
-    })
 }

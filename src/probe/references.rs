@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::pattern::{Globs, Pattern};
+use super::globs::Globs;
+use super::pattern::Pattern;
 
 /// One way in which a line of the config names a file.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

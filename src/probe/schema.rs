@@ -5,9 +5,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::dialect::Dialect;
+use super::globs::Globs;
 use super::kernel::Libraries;
 use super::live::Live;
-use super::pattern::{Globs, Pattern};
+use super::pattern::Pattern;
 use super::references::Reference;
 use super::state::State;
 use super::system_files::Resolves;

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::pattern::{Globs, Pattern};
+use super::globs::Globs;
+use super::pattern::Pattern;
 
 use crate::model::{Severity, Syntax, text_id};
 

@@ -4,7 +4,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::pattern::{Globs, Pattern};
+use super::globs::Globs;
+use super::pattern::Pattern;
 
 /// Running values compared with those on disk. A key that both sides have is compared.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

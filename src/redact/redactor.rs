@@ -6,22 +6,21 @@
 use std::collections::BTreeSet;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
-use regex::{Captures, Regex};
+use regex::Captures;
 
 use super::cache;
 use super::continuation::Continuation;
 use super::names::is_secret_setting;
 use crate::model::DigestKey;
-use crate::probe::Globs;
 use crate::probe::dialect::Dialect;
+use crate::probe::{Globs, Pattern};
 
 pub const MASK: &str = "<redacted:";
 const MAX_MESSAGE_CHARS: usize = 400;
 
 macro_rules! pattern {
     ($name:ident, $text:expr) => {
-        static $name: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new($text).expect("a valid pattern"));
+        static $name: LazyLock<Pattern> = LazyLock::new(|| Pattern::built_in($text));
     };
 }
 
@@ -319,7 +318,10 @@ impl Redactor {
                 false => c[0].to_owned(),
             }
         };
-        TOKEN.replace_all(&text, random).into_owned()
+        match TOKEN.is_match(&text) {
+            true => TOKEN.replace_all(&text, random).into_owned(),
+            false => text,
+        }
     }
 }
 

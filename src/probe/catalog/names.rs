@@ -1,7 +1,7 @@
 //! Takes a probe as its file states it, and works out which settings it names and which it may show.
 
 use crate::probe::dialect::Dialect;
-use crate::probe::pattern::Globs;
+use crate::probe::globs::Globs;
 use crate::probe::schema::Probe;
 
 /// As the first of a probe's `secrets`, this leaves only the keys of its files.

@@ -33,8 +33,8 @@ pub fn is_terraform(document: &Document) -> bool {
     let start = String::from_utf8_lossy(&document.bytes[..document.bytes.len().min(1024)]);
     document.origin.name.ends_with(".tfstate")
         || is_saved_plan(document)
-        || START.is_match(&start)
-        || (start.trim_start().starts_with('{') && has_reordered_keys(document))
+        || (start.trim_start().starts_with('{')
+            && (START.is_match(&start) || has_reordered_keys(document)))
 }
 
 /// A tool such as `jq` may have put the keys in another order.
