@@ -1,6 +1,7 @@
 //! Takes patterns of unit names, and gives those units' properties from `systemctl show`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use chrono::{NaiveDateTime, TimeDelta};
 
@@ -16,7 +17,7 @@ use crate::remote::bytes::quote_all;
 pub const ALL_NEED_RELOAD: &str = "AllNeedDaemonReload";
 
 #[derive(Debug, Clone, Default)]
-pub struct Unit(BTreeMap<String, Vec<String>>);
+pub struct Unit(Arc<BTreeMap<String, Vec<String>>>);
 
 impl Unit {
     pub fn all(&self, property: &str) -> &[String] {
@@ -184,6 +185,7 @@ fn read(text: &str) -> Option<Vec<Unit>> {
     let at = units.iter().position(|unit| unit.name() == "init.scope")?;
     if units.remove(at).get("NeedDaemonReload") == "yes" {
         for Unit(properties) in &mut units {
+            let properties = Arc::make_mut(properties);
             let value = properties.remove("NeedDaemonReload").unwrap_or_default();
             properties.insert(ALL_NEED_RELOAD.into(), value);
         }
@@ -195,14 +197,14 @@ fn read(text: &str) -> Option<Vec<Unit>> {
 
 fn parse(text: &str) -> Vec<Unit> {
     let unit = |block: &str| {
-        let mut unit = Unit::default();
+        let mut properties = BTreeMap::new();
         for (key, value) in block.lines().filter_map(|line| line.split_once('=')) {
             // systemd 219 names this property in the singular.
             let plural = if key == "EnvironmentFile" { "s" } else { "" };
-            let values = unit.0.entry(format!("{key}{plural}")).or_default();
-            values.push(value.to_owned());
+            let values = properties.entry([key, plural].concat());
+            (values.or_insert_with(|| Vec::with_capacity(1))).push(value.to_owned());
         }
-        unit
+        Unit(Arc::new(properties))
     };
     text.split("\n\n").map(unit).collect()
 }

@@ -206,22 +206,23 @@ impl Batch {
 fn stats(marker: &str, prefix: &str, text: &str) -> Answers {
     let mut answers = Answers::new();
     let text = text.strip_suffix('\n').unwrap_or(text);
+    let name_marker = format!("{marker}N");
+    let key = |kind: &str, path: &str| match path {
+        "/." => [kind, path].concat(),
+        _ => [kind, path.strip_prefix(prefix).unwrap_or(path)].concat(),
+    };
     for record in text.split(&format!("\n{marker}")).skip(1) {
-        let bare = |path: &str| match path {
-            "/." => path.to_owned(),
-            _ => path.strip_prefix(prefix).unwrap_or(path).to_owned(),
-        };
         let Some((kind, record)) = record.split_at_checked(1) else {
             continue;
         };
         if kind != "S" {
-            answers.insert(format!("{kind}{}", bare(record)), String::new());
-        } else if let Some((left, quoted)) = record.split_once(&format!("{marker}N"))
+            answers.insert(key(kind, record), String::new());
+        } else if let Some((left, quoted)) = record.split_once(&name_marker)
             && let Some(path) = left.splitn(6, '|').nth(5)
         {
             let fields = &left[..left.len() - path.len()];
             let target = link_target(path, quoted).unwrap_or_default();
-            answers.insert(format!("S{}", bare(path)), format!("{fields}{target}"));
+            answers.insert(key(kind, path), [fields, target].concat());
         }
     }
     answers
@@ -231,8 +232,14 @@ fn stats(marker: &str, prefix: &str, text: &str) -> Answers {
 /// uutils chooses the quotes for each end of a link by its content.
 fn link_target<'a>(path: &str, quoted: &'a str) -> Option<&'a str> {
     const QUOTES: [(char, char); 3] = [('\'', '\''), ('`', '\''), ('"', '"')];
-    quoted.strip_prefix(&format!("{path} -> ")).or_else(|| {
-        let name = |(open, close)| quoted.strip_prefix(&format!("{open}{path}{close} -> "));
+    let bare = quoted
+        .strip_prefix(path)
+        .and_then(|it| it.strip_prefix(" -> "));
+    bare.or_else(|| {
+        let name = |(open, close): (char, char)| {
+            let rest = quoted.strip_prefix(open)?.strip_prefix(path)?;
+            rest.strip_prefix(close)?.strip_prefix(" -> ")
+        };
         let target = QUOTES.into_iter().find_map(name)?;
         let inside = |(open, close): (char, char)| target.strip_prefix(open)?.strip_suffix(close);
         QUOTES.into_iter().find_map(inside)

@@ -178,15 +178,20 @@ impl<'a> Fs<'a> {
         let words = paths.iter().cloned().chain(listed.clone()).collect();
         let answers = self.remote.batch(&self.view, Batch::Stat, words).await;
         let whole = answers.contains_key("S/.");
-        let mut cache = self.cache();
+        let (mut cache, mut key) = (self.cache(), String::new());
+        let mut answer = |kind: &str, path: &str| {
+            key.clear();
+            key.extend([kind, path]);
+            answers.get(&key)
+        };
         for path in paths {
-            if answers.contains_key(&format!("X{path}")) {
+            if answer("X", &path).is_some() {
                 cache.unenterable.insert(path.clone());
             }
-            if answers.contains_key(&format!("R{path}")) {
+            if answer("R", &path).is_some() {
                 cache.unlistable.insert(path.clone());
             }
-            let lookup = match answers.get(&format!("S{path}")) {
+            let lookup = match answer("S", &path) {
                 Some(record) => Stat::parse(record).map_or(Lookup::Hidden, Lookup::Found),
                 None if whole => Lookup::Missing,
                 None => Lookup::Hidden,
@@ -254,7 +259,11 @@ impl<'a> Fs<'a> {
         let mut wanted = IndexSet::new();
         for path in paths {
             let parts: Vec<&str> = parts_backwards(path).collect();
-            wanted.extend(paths_to_prefetch("/".into(), &parts));
+            each_path_to_prefetch("/".into(), &parts, |path| {
+                if !wanted.contains(path) {
+                    wanted.insert(path.to_owned());
+                }
+            });
         }
         wanted.retain(|path| !self.cache().lookups.contains_key(path));
         let folders = paths.iter().filter_map(|path| path.strip_suffix('/'));
@@ -550,13 +559,19 @@ fn descend(real: &mut String, part: &str) {
 
 /// Lists `real` and the paths below it that will probably be needed next. A path that turns out to
 /// be behind a link is never used.
-fn paths_to_prefetch(mut real: String, rest: &[&str]) -> Vec<String> {
-    let mut wanted = vec![real.clone()];
+fn paths_to_prefetch(real: String, rest: &[&str]) -> Vec<String> {
+    let mut wanted = Vec::new();
+    each_path_to_prefetch(real, rest, |path| wanted.push(path.to_owned()));
+    wanted
+}
+
+fn each_path_to_prefetch(mut real: String, rest: &[&str], mut visit: impl FnMut(&str)) {
+    real.reserve(rest.iter().map(|part| part.len() + 1).sum());
+    visit(&real);
     for part in rest.iter().rev().take_while(|part| **part != "..") {
         descend(&mut real, part);
-        wanted.push(real.clone());
+        visit(&real);
     }
-    wanted
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Takes a line that `cg_stat` printed, and gives one file's metadata.
 
-use chrono::{DateTime, NaiveDateTime};
+use chrono::{DateTime, NaiveDate, NaiveDateTime};
 
 use crate::model::{Time, Times};
 
@@ -68,14 +68,36 @@ impl Stat {
 /// Parses a time from `stat`. Old BusyBox omits the zone, which is UTC in the collector's shell.
 pub fn time(text: &str) -> Option<Time> {
     let text = text.trim();
-    // Each file has three times, and the RFC 3339 parser is several times faster than a format.
-    let utc = text.strip_suffix(" +0000").map(|bare| [bare, "Z"].concat());
-    if let Some(Ok(time)) = utc.as_deref().map(DateTime::parse_from_rfc3339) {
-        return Some(time.into());
+    if let Some(time) = usual_time(text) {
+        return Some(time);
     }
     let zoned = DateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S%.f %z").map(Time::from);
     let bare = |_| NaiveDateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S%.f");
     zoned.or_else(|e| bare(e).map(|t| t.and_utc().into())).ok()
+}
+
+/// Each file has four times, and this is many times faster than a format.
+fn usual_time(text: &str) -> Option<Time> {
+    const SHAPE: &[u8] = b"dddd-dd-dd dd:dd:dd.ddddddddd +0000";
+    let bytes = text.as_bytes();
+    let fits = |(&byte, &shape): (&u8, &u8)| match shape {
+        b'd' => byte.is_ascii_digit(),
+        _ => byte == shape,
+    };
+    if bytes.len() != SHAPE.len() || !bytes.iter().zip(SHAPE).all(fits) {
+        return None;
+    }
+    let number = |from: usize, to: usize| {
+        (bytes[from..to].iter()).fold(0, |number, digit| number * 10 + u32::from(digit - b'0'))
+    };
+    let day = NaiveDate::from_ymd_opt(number(0, 4).cast_signed(), number(5, 7), number(8, 10))?;
+    let time = day.and_hms_milli_opt(
+        number(11, 13),
+        number(14, 16),
+        number(17, 19),
+        number(20, 23),
+    )?;
+    Some(time.and_utc().into())
 }
 
 #[cfg(test)]

@@ -2,8 +2,9 @@
 //!
 //! A mount changes no file's times. systemd notes when each mount appears, so that time is used.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use chrono::TimeDelta;
 use futures::future::join_all;
@@ -28,14 +29,20 @@ struct Mount<'a> {
     parent: &'a str,
     device: &'a str,
     /// The file or folder of that device that is mounted.
-    root: String,
-    point: String,
+    root: Cow<'a, str>,
+    point: Cow<'a, str>,
     is_automount: bool,
+}
+
+fn unescape(path: &str) -> Cow<'_, str> {
+    match path.contains('\\') {
+        true => path.replace("\\040", " ").replace("\\134", "\\").into(),
+        false => path.into(),
+    }
 }
 
 /// The mount points that hide other files, and are not mounted on demand.
 pub fn points(table: &str) -> BTreeSet<String> {
-    let unescape = |path: &str| path.replace("\\040", " ").replace("\\134", "\\");
     let mut mounts = HashMap::new();
     for line in table.lines() {
         if let [id, parent, device, root, point, ..] = Vec::from_iter(line.splitn(6, ' '))[..] {
@@ -53,15 +60,14 @@ pub fn points(table: &str) -> BTreeSet<String> {
         let Some(below) = mounts.get(mount.parent) else {
             return false;
         };
-        let hidden = Path::new(&mount.point).strip_prefix(&below.point);
-        let hidden = hidden.map(|rest| PathBuf::from(&below.root).join(rest));
-        let is_on_itself =
-            mount.device == below.device && hidden.is_ok_and(|it| it == Path::new(&mount.root));
+        let is_on_itself = mount.device == below.device
+            && (Path::new(&*mount.point).strip_prefix(&*below.point))
+                .is_ok_and(|rest| Path::new(&*below.root).join(rest) == Path::new(&*mount.root));
         !(is_on_itself || mount.is_automount || below.is_automount)
     };
     let points = mounts.values().filter(hides_files);
-    let points = points.filter(|mount| !AT_BOOT.contains(&mount.point.as_str()));
-    points.map(|mount| mount.point.clone()).collect()
+    let points = points.filter(|mount| !AT_BOOT.contains(&&*mount.point));
+    points.map(|mount| mount.point.to_string()).collect()
 }
 
 /// Adds a gap for each file that a unit's chroot still mounts, although the original was replaced.
