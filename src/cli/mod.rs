@@ -53,7 +53,7 @@ enum Command {
     Scan(Box<scan::ScanCommand>),
     /// Record the hosts in a known good state, so that `scan --baseline` can find later changes
     Baseline(baseline::BaselineCommand),
-    /// List, show or check probes
+    /// List, show, check, suggest or test probes
     Probes(probes::Probes),
     /// Show which hosts ran stale config, when and for how long. This reads only the history
     Report(report::Report),

@@ -84,7 +84,7 @@ pub struct ScanArgs {
     )]
     pub require: Vec<ServiceName>,
 
-    /// Run `nginx -T` and the like even where the files that it may create cannot be thrown away
+    /// Run validators such as `nginx -T` even where the files that they may create cannot be thrown away, as in a container
     #[arg(long, help_heading = "Probes")]
     pub run_validators: bool,
     /// Do not look for the config files of services that have no probe

@@ -152,7 +152,7 @@ pub struct TestCommand {
     /// The probe file
     file: PathBuf,
 
-    /// Run `nginx -T` and the like even where the files that it may create cannot be thrown away
+    /// Run validators such as `nginx -T` even where the files that they may create cannot be thrown away, as in a container
     #[arg(long)]
     run_validators: bool,
 
