@@ -3,6 +3,7 @@
 use confgap::model::Time;
 use serde_json::Value;
 
+use super::cost::cost;
 use super::{Lab, Scan};
 use crate::baselines::{drift, list};
 
@@ -270,4 +271,39 @@ fn changes_that_leave_every_known_file_as_it_was_are_drift() {
     ];
     assert_eq!(rest, expected);
     assert_eq!(keys.len(), 2);
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_baseline_adds_no_round_and_few_processes_however_many_files() {
+    // The host's stopped services are left out, since only a baseline reads their config.
+    const SERVICES: &str = "nginx sshd";
+    const STATE: &str = "packages users groups sudoers authorized-keys cron-jobs timers units";
+    /// What the state takes by itself, with the first round.
+    const STATE_ROUNDS: usize = 6;
+    let flags = |names: &'static str| names.split(' ').flat_map(|name| ["--probe", name]);
+    let lab = Lab::up(&["web"]);
+    lab.play(
+        "web",
+        "for n in $(seq 40); do
+           echo \"server { listen 8080; server_name s$n; }\" > /etc/nginx/conf.d/s$n.conf
+           echo '[Service]' > /etc/systemd/system/s$n.service
+           install -m 440 /dev/stdin /etc/sudoers.d/s$n <<< \"s$n ALL=(root) /bin/true\"
+         done
+         start nginx; pause",
+    );
+    let all = Vec::from_iter(flags(SERVICES).chain(flags(STATE)));
+    succeeds(&lab, &format!("baseline save {}", all.join(" ")));
+    let plain = Vec::from_iter(flags(SERVICES).chain(["--no-history"]));
+    let (_, plain_rounds, plain_processes) = cost(&lab, &plain);
+    let (scan, rounds, processes) = cost(&lab, &[&all[..], &["--baseline"]].concat());
+    assert_eq!(scan.code, 0, "{:#}", scan.report);
+    assert_eq!(scan.host("web")["baseline"]["state"], "saved");
+    let counts = format!(
+        "{rounds} rounds and {processes} processes, \
+         against {plain_rounds} and {plain_processes} without a baseline"
+    );
+    println!("{counts}");
+    assert!(rounds <= plain_rounds.max(STATE_ROUNDS), "{counts}");
+    assert!(processes <= plain_processes + 20, "{counts}");
 }
