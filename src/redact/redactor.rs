@@ -193,15 +193,18 @@ impl Redactor {
             }
             other => other,
         };
-        let name = format!(
-            "{} {dialect:?} {:?}",
-            self.key.digest(text.as_bytes()),
-            &secrets[..]
-        );
+        let method = format!("{dialect:?} {:?}", &secrets[..]);
+        self.cached(&method, text, |alone| alone.lines(text, dialect, secrets))
+    }
+
+    /// What `redact` makes of `text`, taken from an earlier host with the same text if possible.
+    /// `method` must name everything else that the result depends on.
+    pub fn cached(&self, method: &str, text: &str, redact: impl FnOnce(&Self) -> String) -> String {
+        let name = format!("{} {method}", self.key.digest(text.as_bytes()));
         let redacted = cache::get(name, || {
             let alone = Self::new(self.key.clone());
             cache::Redacted {
-                text: alone.lines(text, dialect, secrets),
+                text: redact(&alone),
                 hidden: alone
                     .known
                     .into_inner()

@@ -30,13 +30,14 @@ pub async fn read(host: &Host<'_>, state: &State) -> PartFacts {
     let texts = join_all(state.lines.iter().map(|source| text(host, source))).await;
     let mut items: BTreeMap<String, String> = BTreeMap::new();
     let mut since = None;
-    for (source, text) in state.lines.iter().zip(texts) {
+    let recipe = state.recipe();
+    for (number, (source, text)) in state.lines.iter().zip(texts).enumerate() {
         let parsed = text.and_then(|text| {
             let Some((text, at)) = text else {
                 return Ok(BTreeMap::new());
             };
             since = since.max(Some(at));
-            parse(host.redactor, source, &text)
+            parse_cached(host.redactor, (&recipe, number), source, &text)
         });
         match parsed {
             Ok(parsed) => (parsed.into_iter())
@@ -107,11 +108,22 @@ async fn text(host: &Host<'_>, source: &Lines) -> Result<Option<(String, Time)>,
 }
 
 /// By name, the lines that describe each item. They are sorted, since a command's order may vary.
-fn parse(
+type Parsed = Result<BTreeMap<String, BTreeSet<String>>, Gap>;
+
+/// Many hosts have the same packages and users. The recipe and the number identify the source.
+fn parse_cached(
     redactor: &Redactor,
+    (recipe, number): (&str, usize),
     source: &Lines,
     text: &str,
-) -> Result<BTreeMap<String, BTreeSet<String>>, Gap> {
+) -> Parsed {
+    let json = redactor.cached(&format!("lines {recipe} {number}"), text, |alone| {
+        serde_json::to_string(&parse(alone, source, text)).expect("maps of strings")
+    });
+    serde_json::from_str(&json).expect("it was written above")
+}
+
+fn parse(redactor: &Redactor, source: &Lines, text: &str) -> Parsed {
     let groups = || source.pattern.capture_names().flatten();
     let mut items: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     let mut strange = false;

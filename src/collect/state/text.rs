@@ -62,15 +62,17 @@ pub fn stored(
 
 fn redact(redactor: &Redactor, probe: &Probe, path: &str, syntax: Syntax, raw: &str) -> String {
     let names_user = path == "/etc/crontab" || path.starts_with("/etc/cron.d/");
+    let jobs = || {
+        redactor.cached(&format!("crontab {names_user}"), raw, |alone| {
+            commands(raw, |line| job(alone, line, names_user))
+        })
+    };
+    let script = || redactor.cached("script", raw, |alone| script(alone, raw));
     let dialect = match syntax {
-        Syntax::Crontab => return commands(raw, |line| job(redactor, line, names_user)),
-        Syntax::Script => return script(redactor, raw),
-        Syntax::Text | Syntax::Public if raw.starts_with("#!") => {
-            return script(redactor, raw);
-        }
-        Syntax::Public if path.contains("cron") => {
-            return commands(raw, |line| job(redactor, line, names_user));
-        }
+        Syntax::Crontab => return jobs(),
+        Syntax::Script => return script(),
+        Syntax::Text | Syntax::Public if raw.starts_with("#!") => return script(),
+        Syntax::Public if path.contains("cron") => return jobs(),
         Syntax::Config => probe.dialect,
         Syntax::Unit => Dialect::SystemdUnit,
         Syntax::Environment => Dialect::Environment,
