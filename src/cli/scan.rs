@@ -38,6 +38,10 @@ pub struct ScanCommand {
     #[arg(long, help_heading = "Probes")]
     baseline: bool,
 
+    /// Read every service again, even if its files and processes are as the last scan found them
+    #[arg(long, help_heading = "Probes", conflicts_with = "replay")]
+    full: bool,
+
     /// List the hosts that would be scanned, and connect to none
     #[arg(long, help_heading = "Inventory", conflicts_with = "replay")]
     list_hosts: bool,
@@ -108,6 +112,7 @@ impl ScanCommand {
         let policy = self.policy(settings)?;
         let mut scanner = self.scan.scanner(settings, policy, Some(&fleet))?;
         self.configure(&mut scanner, settings);
+        scanner.reuses_facts = !self.full && self.record.is_none();
         let runtime = self.scan.runtime(&fleet, settings)?;
         self.prepare_events(&scanner, settings, &fleet.hosts).await;
         let streams = self.output.format == Format::Jsonl;

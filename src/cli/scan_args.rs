@@ -302,6 +302,7 @@ impl ScanArgs {
             playbooks,
             policy: policy.with_probes(&self.probe),
             history,
+            reuses_facts: false,
             record: None,
             shards: None,
             has_alerts: false,

@@ -15,6 +15,7 @@ use crate::remote::bytes::quote;
 use crate::remote::fs::{file_name, parent};
 use crate::remote::stat::Stat;
 use crate::remote::system::Task;
+use crate::remote::trace;
 
 /// One process reads all maps, and prints nothing if no code was replaced.
 const MAPS: &str = "cg_grep cg_limit maps '^[^ ]* ..x. .* (deleted)$' 2>&1";
@@ -57,7 +58,7 @@ impl Mapping {
 pub async fn collect(host: &Host<'_>, probe: &Probe) -> Option<CodeFacts> {
     let rule = probe.libraries()?;
     let (maps, groups, kernels) = join!(
-        host.remote.script(MAPS.into()),
+        host.remote.repeatable(MAPS.into()),
         groups(host),
         join_all(rule.kernels.iter().map(|start| kernels(host, start))),
     );
@@ -228,7 +229,7 @@ async fn on_disk(host: &Host<'_>, mapping: &Mapping) -> Option<(ReplacedCode, Op
         removed: found.end == crate::remote::fs::Lookup::Missing,
         identical: file.is_some()
             && !host.system.read_only
-            && host.remote.script(compare).await.ok(),
+            && trace::derived(host.remote.script(compare)).await.ok(),
         ..ReplacedCode::default()
     };
     if host.system.read_only {
@@ -242,7 +243,7 @@ async fn on_disk(host: &Host<'_>, mapping: &Mapping) -> Option<(ReplacedCode, Op
         "stat -L -c '%f %u %g %s %d %i|%y|%z|%w|%x|' {}",
         quote(&old)
     );
-    let stat = Stat::parse(&host.remote.script(times).await.text);
+    let stat = Stat::parse(&trace::derived(host.remote.script(times)).await.text);
     Some((code, stat.map(|stat| stat.times)))
 }
 
@@ -258,7 +259,7 @@ async fn differs_in_memory(host: &Host<'_>, mapping: &Mapping, path: &str) -> bo
     let path = quote(path);
     let script = format!("cg_limit cmp -n {length} -i {from}:{offset} /proc/{pid}/mem {path}");
     // cmp also fails at the end of the file, but it reports that on standard error.
-    let output = host.remote.script(script).await;
+    let output = trace::derived(host.remote.script(script)).await;
     output.status == 1 && output.text.contains(" differ: ")
 }
 
@@ -292,7 +293,7 @@ async fn is_other_build(host: &Host<'_>, path: &str, release: &str) -> bool {
         quote(&format!("{release} ("))
     );
     let (header, version) = join!(
-        host.remote.script(script),
+        trace::derived(host.remote.script(script)),
         host.fs.read("/proc/sys/kernel/version"),
     );
     header.ok() && version.is_some_and(|version| !header.text.contains(version.trim()))

@@ -9,6 +9,8 @@ use crate::remote::phase::{self, Label, Position};
 pub enum Phase {
     /// The clock, the boot and the list of processes.
     System,
+    /// With a fact cache: the times of its files beside the system, and then its live values.
+    Cache,
     /// The units, containers, sockets and replaced libraries, the details of each process that a
     /// probe names, and the times of the files that the later phases will probably need.
     Find,
@@ -49,6 +51,7 @@ impl Phase {
     fn name(self) -> &'static str {
         match self {
             Self::System => "system",
+            Self::Cache => "cache",
             Self::Find => "find",
             Self::Locate => "locate",
             Self::Files => "files",

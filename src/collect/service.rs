@@ -25,6 +25,7 @@ use crate::model::{Gap, ProcessFacts, ServiceFacts};
 use crate::probe::Probe;
 use crate::probe::template::Vars;
 use crate::remote::fs::Fs;
+use crate::remote::trace;
 
 /// A service's facts, with the file times that must be unchanged when the scan ends.
 pub struct Collected<'a> {
@@ -40,7 +41,17 @@ pub struct Shared<'a> {
 }
 
 /// `by_probes` holds the services that probes have found in the same container.
-pub async fn collect<'a>(
+pub fn collect<'a>(
+    shared: &Shared<'a>,
+    instance: Instance<'a>,
+    container: Option<&'a Container>,
+    by_probes: &[&ServiceFacts],
+) -> impl Future<Output = Collected<'a>> {
+    let probe = instance.probe;
+    trace::of_probe(&probe.name, phases(shared, instance, container, by_probes))
+}
+
+async fn phases<'a>(
     shared: &Shared<'a>,
     instance: Instance<'a>,
     container: Option<&'a Container>,
@@ -64,7 +75,8 @@ pub async fn collect<'a>(
     };
     let mut watched = Phase::Files.run(it.files(shared, by_probes)).await;
     let other_mounts = std::mem::take(&mut watched.other_mounts);
-    Phase::Loads.run(it.loads(watched, by_probes)).await;
+    let loads = trace::evidence(it.loads(watched, by_probes));
+    Phase::Loads.run(loads).await;
     if let Some(container) = container {
         let check = container::check(
             &mut it.service,
@@ -147,7 +159,7 @@ async fn locate<'a>(
     // The prefetch is first, so that it fills the cache before the variables ask for their next path.
     service.vars = join!(
         service.fs.prefetch(&usual),
-        vars::resolve(&service),
+        trace::derived(vars::resolve(&service)),
         prefetch::main_file(&service)
     )
     .1;
@@ -174,8 +186,8 @@ impl<'a> Progress<'a> {
             }
         };
         let ((config, own), of_unit, watched, ()) = join!(
-            load::load(service),
-            unit::files::load(service),
+            trace::derived(load::load(service)),
+            trace::evidence(unit::files::load(service)),
             watched,
             prefetch::pid_file(service)
         );
@@ -227,7 +239,7 @@ impl<'a> Progress<'a> {
         let ((events, event_files), activity, dump) = join!(
             events::events(service),
             watched.activity(service),
-            Phase::Validate.run(dump::ahead(service)),
+            Phase::Validate.run(trace::derived(dump::ahead(service))),
         );
         self.dump = dump;
         // A signal to a program that a probe knows loads that program's files, and no others.
@@ -244,12 +256,12 @@ impl<'a> Progress<'a> {
 
     async fn validate(&mut self) {
         let service = &mut self.service;
-        let missed = dump::run(service, self.dump.take()).await;
+        let missed = trace::derived(dump::run(service, self.dump.take())).await;
         let newest = service.facts.last_change();
         (self.files_to_recheck).push((service.fs.clone(), service.keep(missed)));
         // Logs are read only after a change, and the dump may have named a newer file.
         if service.facts.last_change() > newest {
-            service.facts.events = events::events(service).await.0;
+            service.facts.events = trace::evidence(events::events(service)).await.0;
         }
     }
 
@@ -258,7 +270,7 @@ impl<'a> Progress<'a> {
         let earlier_gaps = service.facts.gaps.len();
         live::check(service).await;
         let own_fs = service.fs.clone();
-        self.mounts.add(service, &own_fs).await;
+        trace::derived(self.mounts.add(service, &own_fs)).await;
         effective::add(service).await;
         super::read_only::mark_refused_checks(service, earlier_gaps);
         service.facts.log_setup = super::activity::setup::of(service);

@@ -12,7 +12,7 @@ use super::hosts::Contact;
 use super::key_values::KeyValueStore;
 use super::seal::{self, Event};
 use super::sweeps::{self, ActiveSweep};
-use super::{activity, fixed_by, hosts, key, planned, shards, windows};
+use super::{activity, fact_cache, fixed_by, hosts, key, planned, shards, windows};
 use crate::error::{Error, Result};
 use crate::model::{Activity, DigestKey, Evidence, HostReport, LastKnownState, Sweep, Time};
 
@@ -131,6 +131,20 @@ impl History {
         let last_known_state =
             move |db: &_| hosts::last_known_state(db, &active, &host, machine.as_deref());
         self.database.read(last_known_state).await
+    }
+
+    pub async fn fact_cache(&self, host: &str) -> Result<Option<String>> {
+        let (active, host) = (self.active()?, host.to_owned());
+        let read = move |db: &_| fact_cache::load(db, &active.fleet, &host);
+        self.database.read(read).await
+    }
+
+    /// `None` deletes the host's cache.
+    pub async fn store_fact_cache(&self, host: &str, text: Option<String>) -> Result<()> {
+        let (active, name) = (self.active()?, host.to_owned());
+        let fleet = active.fleet.clone();
+        let store = move |db: &_| fact_cache::store(db, &active.fleet, &name, text);
+        self.database.write_hosts(&fleet, &[host], store).await
     }
 
     /// Loads the activity of the host's windows that are open, or that ended at or after `since`.

@@ -95,7 +95,7 @@ fn parse_claim(value: &str) -> Option<(String, Time)> {
     serde_json::from_str(value).ok()
 }
 
-fn get(db: &Connection, fleet: &str, key: &str) -> DbResult<Option<String>> {
+pub(super) fn get(db: &Connection, fleet: &str, key: &str) -> DbResult<Option<String>> {
     let row = db.first(
         "SELECT value FROM shelf JOIN fleets ON fleets.id = fleet
          WHERE fleets.name = ?1 AND shelf.name = ?2",
@@ -104,7 +104,7 @@ fn get(db: &Connection, fleet: &str, key: &str) -> DbResult<Option<String>> {
     Ok(row.map(|(value,)| value))
 }
 
-fn apply(db: &Connection, fleet: &str, edits: &[Edit]) -> DbResult<bool> {
+pub(super) fn apply(db: &Connection, fleet: &str, edits: &[Edit]) -> DbResult<bool> {
     for edit in edits {
         if let Edit::Expect(key, value) = edit
             && get(db, fleet, key)? != *value

@@ -11,6 +11,7 @@ mod database;
 mod drained;
 mod error;
 mod export;
+mod fact_cache;
 mod fixed_by;
 mod fleet;
 mod handle;

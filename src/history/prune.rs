@@ -6,7 +6,7 @@ use super::error::DbResult;
 use super::record::Details;
 use super::seal::{self, Event};
 use super::sql::{Connection, text_at};
-use super::{baselines, last_known, texts};
+use super::{baselines, fact_cache, last_known, texts};
 use crate::model::{LastKnownService, Time};
 
 pub struct PruneOptions {
@@ -89,7 +89,8 @@ fn prune_fleet(db: &Connection, fleet: i64, before: Time) -> DbResult<()> {
     ] {
         db.run(sql, (fleet, before))?;
     }
-    Ok(())
+    // The caches hold config text, also of the hosts that were just deleted.
+    fact_cache::clear(db, Some(fleet))
 }
 
 /// Gives the number of deleted texts. Without `keep_config`, config texts and diffs count as unused.

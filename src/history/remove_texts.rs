@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::error::DbResult;
 use super::seal::{self, Event};
 use super::sql::Connection;
-use super::{prune, texts};
+use super::{fact_cache, prune, texts};
 use crate::redact::remove_quote;
 
 const REMOVED: &str = "(removed from the history)";
@@ -20,6 +20,7 @@ pub struct Removed {
 /// Fleets share their texts, so this always covers every fleet.
 pub fn remove(db: &Connection, dry_run: bool, by: String) -> DbResult<Removed> {
     db.run("SAVEPOINT removal", [])?;
+    fact_cache::clear(db, None)?;
     let mut rows = 0;
     for (table, [owner, id], column) in [
         ("windows", ["host", "id"], "finding"),

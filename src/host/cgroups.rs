@@ -8,6 +8,7 @@ use crate::probe::Probe;
 use crate::probe::host_probes::HostProbes;
 use crate::remote::rounds::{Output, Remote};
 use crate::remote::system::Task;
+use crate::remote::trace;
 
 /// Asks beside the list of processes, if a probe will need the answer. The next round can then look
 /// at each unit's processes.
@@ -26,7 +27,7 @@ async fn cgroups(remote: &Remote) -> Output {
 
 /// By the unit's name, oldest first.
 pub async fn processes_by_unit<'a>(host: &'a Host<'_>) -> BTreeMap<String, Vec<&'a Task>> {
-    let output = cgroups(host.remote).await;
+    let output = trace::derived(cgroups(host.remote)).await;
     let unit = |line: &str| {
         let (pid, cgroup) = line.strip_prefix("/proc/")?.split_once("/cgroup:")?;
         Some((pid.parse().ok()?, unit_of(cgroup)?))

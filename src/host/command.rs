@@ -10,6 +10,7 @@ use crate::probe::template::{Vars, fill, names};
 use crate::remote::bytes::{quote, quote_all, quote_code};
 use crate::remote::fs::file_name;
 use crate::remote::rounds::Output;
+use crate::remote::trace;
 
 const SANDBOX: &str = include_str!("sandbox.sh");
 const MAX_LOGS_BYTES: usize = 100_000;
@@ -67,7 +68,10 @@ pub fn prepare(
 /// standard error too. `Err` says why the command could not be run.
 pub async fn run(service: &Service<'_>, argv: &[String]) -> Result<Output, String> {
     service.unless_read_only(NOT_AS_ITS_USER)?;
-    start(service, &limited(argv), false).await
+    // A user's own words may hold a secret, and a process can leave the mounts that it had.
+    let is_safe =
+        !service.host.probes.is_customised(&service.probe.name) && !service.process.own_mounts;
+    trace::repeatable(is_safe, start(service, &limited(argv), false)).await
 }
 
 /// Like `run`, for a program that only reads files. The read-only sudo rule allows it for a process

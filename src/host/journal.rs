@@ -4,7 +4,6 @@ use serde_json::Value;
 
 use super::context::Host;
 use crate::model::Time;
-use crate::remote::bytes::quote;
 
 pub fn entries(text: &str) -> impl Iterator<Item = (Time, Value)> {
     text.lines().filter_map(|line| {
@@ -16,8 +15,7 @@ pub fn entries(text: &str) -> impl Iterator<Item = (Time, Value)> {
 
 /// The last messages of this boot that fit a match such as `_PID=7`. They are not redacted.
 pub async fn messages(host: &Host<'_>, field: &str) -> Vec<(Time, String)> {
-    let script = format!("cg_journal - {}", quote(field));
-    let output = host.remote.script(script).await;
+    let text = host.remote.journal(field).await;
     let message = |(at, entry): (Time, Value)| Some((at, entry["MESSAGE"].as_str()?.to_owned()));
-    entries(&output.text).filter_map(message).collect()
+    entries(&text).filter_map(message).collect()
 }

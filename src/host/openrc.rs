@@ -24,7 +24,7 @@ pub async fn of_process(host: &Host<'_>, process: &Process) -> Option<OpenRcFact
     if !host.system.has_openrc {
         return None;
     }
-    let state = host.remote.script(STATE.into()).await;
+    let state = host.remote.repeatable(STATE.into()).await;
     let claims = state.text.lines().map(async |line| {
         let (file, value) = line.split_once(':')?;
         let name = file.split('/').nth(1)?;

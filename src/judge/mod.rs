@@ -146,6 +146,7 @@ pub fn judge(
         disabled_probes: facts.disabled.clone(),
         controls: Vec::new(),
         baseline: None,
+        reused: facts.reused.clone(),
     };
     (report, memory)
 }

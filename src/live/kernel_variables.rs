@@ -219,7 +219,7 @@ async fn winners<'a>(service: &Service<'_>, all: &[&'a Placed]) -> BTreeMap<Stri
 
 async fn matches(service: &Service<'_>, pattern: &str) -> Vec<String> {
     let script = format!("(IFS=; p={}; printf '%s\\n' $p)", quote(&path_of(pattern)));
-    let output = service.host.remote.script(script).await;
+    let output = service.host.remote.repeatable(script).await;
     let paths = output.text.lines().filter(|path| !has_wildcard(path));
     paths
         .filter_map(|path| Some(swap(path.strip_prefix("/proc/sys/")?)))

@@ -12,6 +12,7 @@ use crate::host::workers;
 use crate::remote::batch::Batch;
 use crate::remote::fs::{Fs, Listing};
 use crate::remote::rounds::Output;
+use crate::remote::trace;
 use crate::remote::view::View;
 
 /// The table of listeners and the process's open files. A reload can replace a socket, so the two
@@ -23,7 +24,7 @@ pub async fn table_and_files(host: &Host<'_>, pid: u32) -> (Output, Listing) {
     // Identical scripts in one round run once, even if their keys differ.
     let key = format!("{} {pid}", host.system.now);
     let (table, open) = join!(
-        host.remote.script_once(key, script.into()),
+        trace::repeatable(true, host.remote.script_once(key, script.into())),
         host.fs.list(&folder)
     );
     (table, open.unwrap_or_default())

@@ -21,6 +21,11 @@ impl DigestKey {
         hex::encode(&self.0.clone().chain_update(bytes).finalize().into_bytes()[..16])
     }
 
+    /// A key for one purpose. No digest of this key reveals it, since a digest is cut to 128 bits.
+    pub fn derive(&self, purpose: &[u8]) -> Self {
+        Self::new(&self.0.clone().chain_update(purpose).finalize().into_bytes())
+    }
+
     /// Identifies the key without revealing it.
     pub fn id(&self) -> String {
         self.digest(b"confgap key id")

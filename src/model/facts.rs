@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::container::ContainerFacts;
 use super::finding::Gap;
 use super::memory::Content;
-use super::scan::Identity;
+use super::scan::{Identity, Reused};
 use super::time::Time;
 use super::words::words;
 
@@ -42,6 +42,8 @@ pub struct Facts {
     /// Read only for windows that need it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub logs: Option<super::log_facts::LogFacts>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused: Option<Reused>,
     pub gaps: Vec<Gap>,
     pub notes: Vec<String>,
 }

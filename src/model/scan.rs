@@ -152,6 +152,18 @@ pub struct HostReport {
     /// Set if the scan compared with baselines and the host answered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline: Option<super::baseline::BaselineReport>,
+    /// Set if some probes' files, processes and live values were unchanged, so that they were not
+    /// read again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused: Option<Reused>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Reused {
+    /// The probes whose findings rest on the facts of an earlier scan.
+    pub probes: Vec<String>,
+    /// When the whole host was last read, on the host's clock.
+    pub full_scan_at: Time,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -184,6 +196,7 @@ impl HostReport {
             disabled_probes: Vec::new(),
             controls: Vec::new(),
             baseline: None,
+            reused: None,
         }
     }
 

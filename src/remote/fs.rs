@@ -12,6 +12,7 @@ use super::batch::Batch;
 use super::bytes::quote;
 use super::rounds::Remote;
 use super::stat::Stat;
+use super::trace;
 use super::view::{ENTER, READ, View};
 use crate::budget;
 use crate::model::{Time, Times};
@@ -159,7 +160,12 @@ impl<'a> Fs<'a> {
     pub async fn lstat(&self, paths: &[String]) -> Vec<Option<Stat>> {
         let answers = (self.remote.batch(&self.view, Batch::Stat, paths.to_vec())).await;
         let stat = |path: &String| Stat::parse(answers.get(&format!("S{path}"))?);
-        paths.iter().map(stat).collect()
+        let stats = Vec::from_iter(paths.iter().map(stat));
+        self.remote.record(|trace| {
+            let pairs = paths.iter().zip(&stats);
+            pairs.for_each(|(path, stat)| trace.path(&self.view, path, stat.as_ref()));
+        });
+        stats
     }
 
     /// As [`Self::lstat`], but a path that was asked for in this way before is not asked for again.
@@ -278,7 +284,10 @@ impl<'a> Fs<'a> {
     /// The cached metadata of a path that has no links.
     pub fn known(&self, real: &str) -> Option<Stat> {
         match self.cache().lookups.get(real) {
-            Some(Lookup::Found(stat)) => Some(stat.clone()),
+            Some(Lookup::Found(stat)) => {
+                (self.remote).record(|trace| trace.path(&self.view, real, Some(stat)));
+                Some(stat.clone())
+            }
             _ => None,
         }
     }
@@ -289,11 +298,36 @@ impl<'a> Fs<'a> {
             match wanted {
                 Ok(resolved) => {
                     budget::spend(256 * resolved.way.len().saturating_sub(USUAL_STEPS));
+                    self.record(&resolved);
                     return resolved;
                 }
                 Err(wanted) => self.fetch(wanted, None).await,
             }
         }
+    }
+
+    fn record(&self, Resolved { real, end, way }: &Resolved) {
+        let cache = self.cache();
+        self.remote.record(|trace| {
+            (way.iter()).for_each(|(path, stat)| trace.path(&self.view, path, Some(stat)));
+            match (end, cache.lookups.get(parent(real))) {
+                (Lookup::Found(stat), _) => trace.path(&self.view, real, Some(stat)),
+                (Lookup::Missing, Some(Lookup::Found(folder))) => {
+                    trace.missing(&self.view, real, (parent(real), folder));
+                }
+                _ => trace.hidden(&self.view, real),
+            }
+        });
+    }
+
+    /// A file's text follows from its times, if those were read and change with it.
+    fn record_text(&self, batch: Batch, path: &str, text: Option<&String>) {
+        let has_times = (self.known(path)).is_some_and(|stat| trace::has_times(path, &stat));
+        self.remote.record(|trace| match batch {
+            _ if has_times || trace::is_of_a_process(path) => {}
+            Batch::Read => trace.text(&self.view, path, text),
+            _ => trace.hidden(&self.view, path),
+        });
     }
 
     pub async fn exists(&self, path: &str) -> bool {
@@ -305,7 +339,12 @@ impl<'a> Fs<'a> {
         if !self.cache().listings.contains_key(real) {
             self.fetch(Vec::new(), Some(real)).await;
         }
-        self.cache().listings.get(real).cloned().flatten()
+        let listing = self.cache().listings.get(real).cloned().flatten();
+        self.remote.record(|trace| match &listing {
+            Some(entries) => trace.listing(&self.view, real, entries),
+            None => trace.hidden(&self.view, real),
+        });
+        listing
     }
 
     /// The paths that match `pattern` in the order of glob(3), and the folders they were picked
@@ -426,7 +465,9 @@ impl<'a> Fs<'a> {
     async fn one(&self, batch: Batch, path: &str) -> Option<String> {
         let is_known = batch == Batch::Read && self.cache().texts.contains_key(path);
         if !is_known && self.must_keep_access_time(path) && self.may_read(path).await {
-            return self.keeping_access_time(batch, path).await;
+            let text = trace::derived(self.keeping_access_time(batch, path)).await;
+            self.record_text(batch, path, text.as_ref());
+            return text;
         }
         self.batched(batch, path).await
     }
@@ -441,16 +482,19 @@ impl<'a> Fs<'a> {
         }
         let answers = self.remote.batch(&self.view, batch, vec![path.to_owned()]);
         // Many paths may lead to one file, which is sent only once, so charge each copy.
-        let answers = answers.await;
+        let answers = trace::derived(answers).await;
         let text = answers.get(path);
+        self.record_text(batch, path, text);
         text.inspect(|text| budget::spend(2 * text.len())).cloned()
     }
 
     /// Reads a regular file's text, up to a little over `MAX_FILE_BYTES`. In another process's
     /// root, the path must have no links.
     pub async fn read(&self, path: &str) -> Option<String> {
-        if let Some(known) = self.cache().of_processes.get(path) {
-            return known.clone();
+        let known = self.cache().of_processes.get(path).cloned();
+        if let Some(known) = known {
+            self.record_text(Batch::Read, path, known.as_ref());
+            return known;
         }
         let text = self.one(Batch::Read, path).await;
         if path.starts_with("/proc/") {

@@ -13,9 +13,10 @@ use futures::channel::{mpsc, oneshot};
 use indexmap::{IndexMap, IndexSet};
 use tokio::sync::OnceCell;
 
-use super::batch::{Answers, Batch};
-use super::bytes::{quote_code, to_text};
+use super::batch::{Answers, Batch, WHOLE};
+use super::bytes::{quote, quote_code, to_text};
 use super::phase::{self, Label};
+use super::trace::{self, Command, Trace};
 use super::trailer::Trailer;
 use super::view::View;
 use crate::model::{Failure, Stage, Time};
@@ -25,7 +26,7 @@ const LIBRARY: &str = include_str!("library.sh");
 /// No real config needs nearly this many rounds. The limit stops a host that never finishes.
 const MAX_ROUNDS: usize = 400;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Hash)]
 pub struct Output {
     pub status: i32,
     pub text: String,
@@ -61,6 +62,7 @@ pub struct Remote {
     pub clock: OnceLock<(Time, Time)>,
     /// See [`Session::read_only_login`].
     pub read_only_login: Option<u32>,
+    trace: Mutex<Option<Trace>>,
 }
 
 impl Remote {
@@ -71,13 +73,41 @@ impl Remote {
             shared_outputs: Mutex::default(),
             clock: OnceLock::new(),
             read_only_login: None,
+            trace: Mutex::default(),
         };
         (remote, questions)
     }
 
+    /// Starts or ends the recording of what each probe depends on. Returns the earlier trace.
+    pub fn replace_trace(&self, trace: Option<Trace>) -> Option<Trace> {
+        let mut current = self.trace.lock().unwrap_or_else(PoisonError::into_inner);
+        std::mem::replace(&mut current, trace)
+    }
+
+    pub(super) fn record(&self, add: impl FnOnce(&mut Trace)) {
+        let mut trace = self.trace.lock().unwrap_or_else(PoisonError::into_inner);
+        trace.as_mut().map(add);
+    }
+
     /// Runs a script as the become user. Its standard error is dropped.
     pub async fn script(&self, script: String) -> Output {
-        self.ask(|reply| Question::Script(script, reply)).await
+        let output = self.ask(|it| Question::Script(script.clone(), it)).await;
+        self.record(|trace| trace.script(&script, &output));
+        output
+    }
+
+    /// Like `script`, for a live value that a repeat scan may ask for. See [`trace::repeatable`].
+    pub async fn repeatable(&self, script: String) -> Output {
+        trace::repeatable(true, self.script(script)).await
+    }
+
+    /// The journal's last entries of this boot that fit a match such as `_PID=7`, as JSON lines.
+    pub async fn journal(&self, field: &str) -> String {
+        let script = format!("cg_journal - {}", quote(field));
+        let text = self.ask(|it| Question::Script(script, it)).await.text;
+        let command = Command::Journal(field.to_owned());
+        self.record(|trace| trace.command(command, trace::cursors(&text, None)));
+        text
     }
 
     /// Like `script`, for an expensive script that several services need. It runs once per `key`.
@@ -89,7 +119,10 @@ impl Remote {
                 .unwrap_or_else(PoisonError::into_inner);
             cells.entry(format!("{key} {script}")).or_default().clone()
         };
-        cell.get_or_init(|| self.script(script)).await.copy()
+        let run = || self.ask(|reply| Question::Script(script.clone(), reply));
+        let output = cell.get_or_init(run).await;
+        self.record(|trace| trace.script(&script, output));
+        output.copy()
     }
 
     /// The answers may cover more than `words`.
@@ -97,6 +130,23 @@ impl Remote {
         if words.is_empty() {
             return Arc::default();
         }
+        let units = (batch == Batch::UnitJournal).then(|| words.clone());
+        let answers = self.ask_batch(view, batch, words).await;
+        self.record(|trace| match batch {
+            // `Fs` records the paths. A unit's properties follow from its state, files and process.
+            Batch::Stat | Batch::Units | Batch::BusyUnits => {}
+            Batch::UnitJournal => units.into_iter().flatten().for_each(|unit| {
+                let cursors = answers
+                    .get(WHOLE)
+                    .map(|all| trace::cursors(all, Some(&unit)));
+                trace.command(Command::UnitJournal(unit), cursors);
+            }),
+            _ => trace.uncheckable(),
+        });
+        answers
+    }
+
+    async fn ask_batch(&self, view: &View, batch: Batch, words: Vec<String>) -> Arc<Answers> {
         let ask = |view, words| self.ask(move |reply| Question::Batch(view, batch, words, reply));
         let Some((shared, root)) = view.shared() else {
             return ask(view.clone(), words).await;
@@ -122,6 +172,7 @@ impl Remote {
     }
 
     pub async fn tcp(&self, address: SocketAddr) -> Result<Box<dyn Stream>, String> {
+        self.record(Trace::uncheckable);
         self.ask(|reply| Question::Tcp(address, reply)).await
     }
 
@@ -185,14 +236,18 @@ pub async fn serve(
             .collect();
         let parts = calls.iter().map(|call| &call.script).chain(scripts.keys());
         let last = trailer.calls(&phases);
-        let parts = Vec::from_iter(parts.chain(last.iter().map(|call| &call.script)));
+        let mut parts = Vec::from_iter(parts.chain(last.iter().map(|call| &call.script)));
+        // The first round reads the clock, and no file may be looked at before that time.
+        let ahead = if prelude.is_empty() { 0 } else { scripts.len() };
+        parts.rotate_right(ahead);
         let names = phases.iter().map(|phase| phase.name);
         let names = Vec::from_iter(names.chain(last.first().map(|_| "recheck"))).join(", ");
         tracing::debug!("a round of {} requests: {names}", parts.len());
-        let outputs = match round(session, std::mem::take(&mut prelude), parts).await {
+        let mut outputs = match round(session, std::mem::take(&mut prelude), parts).await {
             Ok(outputs) => outputs,
             Err(failure) => return failure,
         };
+        outputs.rotate_left(ahead);
         trailer.keep(&last, &outputs[outputs.len() - last.len()..]);
         let mut outputs = outputs.into_iter();
         for ((call, (key, (words, replies))), output) in calls.iter().zip(batches).zip(&mut outputs)

@@ -1,12 +1,14 @@
 //! Takes a script, and wraps it to run in a process's root folder or as another user.
 
+use serde::{Deserialize, Serialize};
+
 use super::bytes::quote;
 use super::stat::Stat;
 
 pub const READ: u32 = 0o4;
 pub const ENTER: u32 = 0o1;
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct User {
     pub uid: u32,
     pub gid: u32,
@@ -14,7 +16,7 @@ pub struct User {
 }
 
 /// The default is the host's own files, as the become user.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct View {
     /// See the files as this process does, through `/proc/PID/root`.
     pub root_of: Option<u32>,

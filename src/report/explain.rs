@@ -73,6 +73,14 @@ pub(super) fn finding(page: &mut Page, host: &HostReport, finding: &Finding) -> 
         let text = format!("These times are from the host's clock, which is {span} {way} ours.");
         page.text(2, YELLOW, &text)?;
     }
+    if let Some(reused) = (host.reused.iter()).find(|it| it.probes.contains(&finding.probe)) {
+        let text = format!(
+            "Its files, processes and live values are unchanged, so this is the evidence of an \
+             earlier scan. The whole host was last read at {}. Use --full to read it again.",
+            reused.full_scan_at.readable()
+        );
+        page.text(2, PLAIN, &text)?;
+    }
     write_timeline(page, timeline(finding))?;
     let changed: Vec<_> = finding.changes.iter().map(WindowChange::from).collect();
     changes(page, &changed)?;

@@ -11,7 +11,8 @@ use super::size;
 use super::workers::WorkerPool;
 use crate::budget::{Budget, MemoryPermit, Stop};
 use crate::collect::activity::read_logs;
-use crate::collect::collect;
+use crate::collect::cache::{CacheKey, FactCache};
+use crate::collect::{Caching, collect};
 use crate::host::context::Options;
 use crate::model::{DigestKey, Facts, Failure, Host, LogFacts, LogRequest, Time};
 use crate::probe::Catalog;
@@ -39,6 +40,15 @@ pub struct ReadRequest {
     pub probes: Arc<HostProbes>,
     pub key: DigestKey,
     pub options: Options,
+    /// Set if the scan makes a fact cache: its key, and the stored cache if that may be used.
+    pub cache: Option<(CacheKey, Option<Arc<str>>)>,
+}
+
+/// What was read from a host.
+pub struct HostRead {
+    pub facts: Facts,
+    pub cache: Option<FactCache>,
+    pub session: OpenSession,
 }
 
 /// The session of a host that has been read. Its logs may still be needed.
@@ -81,7 +91,7 @@ impl OpenSession {
     }
 }
 
-type Read = Result<(Facts, OpenSession), Failure>;
+type Read = Result<HostRead, Failure>;
 
 impl ScanRuntime {
     fn close_idle_jumps(&self) {
@@ -110,15 +120,25 @@ impl ScanRuntime {
                 probes,
                 key,
                 options,
+                cache,
             } = request.clone();
             let reading = async move || {
-                let facts = collect(&mut *session, &probes, &key, &options).await?;
-                Ok((size::fit_facts(facts)?, session))
+                let caching = cache.map_or(Caching::Off, |(key, text)| {
+                    Caching::On(text.and_then(|text| key.decode(&text)).map(Box::new))
+                });
+                let (facts, cache) =
+                    collect(&mut *session, &probes, &key, &options, caching).await?;
+                Ok((size::fit_facts(facts)?, cache, session))
             };
             budget.confine(permit, self.deadline, reading).await
         };
-        let (facts, session) = budget.retry(attempt).await??;
+        let (facts, cache, session) = budget.retry(attempt).await??;
         let runtime = self.clone();
-        Ok((facts, OpenSession { session, runtime }))
+        let session = OpenSession { session, runtime };
+        Ok(HostRead {
+            facts,
+            cache,
+            session,
+        })
     }
 }

@@ -6,6 +6,7 @@ use super::scanner::Scanner;
 use super::warnings;
 use crate::app::recording::{ReadResult, Recorded};
 use crate::baseline::HostSnapshot;
+use crate::collect::cache::restore_texts;
 use crate::error::{Error, Result};
 use crate::history::{mark_unverified, unstored_gap};
 use crate::host::context::Options;
@@ -20,6 +21,8 @@ use crate::sweep::reading::{OpenSession, ReadRequest, ScanRuntime};
 pub struct HostResult {
     pub report: HostReport,
     pub facts: Option<Arc<Facts>>,
+    /// The host's new state, if the history has stored it.
+    pub state: Option<LastKnownState>,
     /// Why the history could not be read, or the result not be stored or recorded.
     pub store_error: Option<Error>,
 }
@@ -29,6 +32,7 @@ impl From<HostReport> for HostResult {
         Self {
             report,
             facts: None,
+            state: None,
             store_error: None,
         }
     }
@@ -56,31 +60,48 @@ impl Scanner {
             watch,
             ..sweep.runtime.options.clone()
         };
-        let (facts, probes) = match HostProbes::new(&self.catalog, host, &options.expectations) {
-            Err(why) => (Err(Failure::new(Stage::Resolve, why)), Catalog::default()),
-            Ok(mut probes) => {
-                let files = self.playbooks.as_ref().map(|it| it.of(&host.name).to_vec());
-                probes.playbook_files = files.unwrap_or_default();
-                let (probes, key) = (Arc::new(probes), sweep.key);
-                let request = ReadRequest {
-                    probes,
-                    key,
-                    options,
-                };
-                tokio::select! {
-                    biased;
-                    _ = stop => return None,
-                    facts = sweep.runtime.read(host, &request) => (facts, request.probes.own.clone()),
-                }
+        let recorded = |facts| {
+            let mut recorded = Recorded::new(&host.name, &host.groups, position, facts);
+            recorded.controls = controls_for(&sweep.runtime.options.expectations, &host.name);
+            recorded
+        };
+        let mut probes = match HostProbes::new(&self.catalog, host, &options.expectations) {
+            Ok(probes) => probes,
+            Err(why) => {
+                let failed = recorded(Err(Failure::new(Stage::Resolve, why)));
+                return Some(
+                    self.evaluate_and_store(failed, &Catalog::default(), None)
+                        .await,
+                );
             }
         };
-        let (facts, session) = match facts {
-            Ok((facts, session)) => (Ok(facts), Some(session)),
-            Err(failure) => (Err(failure), None),
+        let files = self.playbooks.as_ref().map(|it| it.of(&host.name).to_vec());
+        probes.playbook_files = files.unwrap_or_default();
+        let request = ReadRequest {
+            cache: self.load_fact_cache(&host.name, &probes, &options).await,
+            probes: Arc::new(probes),
+            key: sweep.key.clone(),
+            options,
         };
-        let mut recorded = Recorded::new(&host.name, &host.groups, position, facts);
-        recorded.controls = controls_for(&sweep.runtime.options.expectations, &host.name);
-        Some(self.evaluate_and_store(recorded, &probes, session).await)
+        let read = tokio::select! {
+            biased;
+            _ = stop => return None,
+            read = sweep.runtime.read(host, &request) => read,
+        };
+        let (facts, cache, session) = match read {
+            Ok(read) => (Ok(read.facts), Some(read.cache), Some(read.session)),
+            Err(failure) => (Err(failure), None, None),
+        };
+        let probes = &request.probes.own;
+        let mut result = self
+            .evaluate_and_store(recorded(facts), probes, session)
+            .await;
+        let state = result.state.take();
+        if let Some(((key, _), cache)) = request.cache.as_ref().zip(cache) {
+            self.store_fact_cache(key, cache, &result.report, state)
+                .await;
+        }
+        Some(result)
     }
 
     /// Scans one host again within the sweep that has begun. It fails unless every step worked.
@@ -157,6 +178,7 @@ impl Scanner {
         HostResult {
             report,
             facts,
+            state: next_state.filter(|_| store_error.is_none()),
             store_error: store_error.or(read_error),
         }
     }
@@ -176,6 +198,9 @@ impl Scanner {
         };
         let unread = prior.as_ref().err().cloned();
         let prior = Arc::new(prior.unwrap_or_default());
+        if facts.reused.is_some() {
+            restore_texts(Arc::make_mut(facts), &prior.texts);
+        }
         let (mut report, mut state) =
             judge_confined(host, groups, facts.clone(), probes, prior.clone()).await?;
         for required in &self.required {

@@ -28,6 +28,8 @@ pub struct Scanner {
     pub history: Option<(History, String)>,
     /// Why there is no history, although one was asked for. Nothing is then in sync.
     pub history_error: Option<Error>,
+    /// Use the history's fact cache, and read only what has changed since the last scan.
+    pub reuses_facts: bool,
     pub record: Option<PathBuf>,
     pub baseline: Option<Arc<Baselining>>,
     /// Only this shard's hosts are scanned.

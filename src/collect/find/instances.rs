@@ -12,6 +12,7 @@ use crate::probe::Probe;
 use crate::probe::schema::ProcessMatch;
 use crate::remote::fs::file_name;
 use crate::remote::system::Task;
+use crate::remote::trace;
 
 /// At most this many instances of one probe are judged.
 const MAX_INSTANCES: usize = 200;
@@ -35,9 +36,17 @@ pub async fn find<'a>(
     }
     let (found, installed, units, _) = join4(
         join_all(probes.iter().map(|probe| main_processes(host, probe))),
-        join_all(probes.iter().map(|probe| is_installed(host, probe))),
+        join_all(
+            probes
+                .iter()
+                .map(|it| trace::of_probe(&it.name, is_installed(host, it))),
+        ),
         units_of(host, probes),
-        join_all(probes.iter().map(|probe| prefetch::fetch(host, probe))),
+        join_all(
+            probes
+                .iter()
+                .map(|probe| trace::derived(prefetch::fetch(host, probe))),
+        ),
     )
     .await;
     let units = with_units_of(host, units, found.iter().flatten()).await;

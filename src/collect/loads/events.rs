@@ -9,6 +9,7 @@ use crate::host::process;
 use crate::host::service::Service;
 use crate::host::workers::{is_current, worker};
 use crate::model::{Event, EventKind, Time};
+use crate::remote::trace;
 
 pub async fn events(service: &Service<'_>) -> (Vec<Event>, Seen) {
     let touched = service.facts.last_change();
@@ -34,7 +35,7 @@ pub async fn events(service: &Service<'_>) -> (Vec<Event>, Seen) {
         },
         async {
             if since_start {
-                logs::of_process(service).await
+                trace::logs(logs::of_process(service)).await
             } else {
                 Vec::new()
             }
@@ -43,7 +44,7 @@ pub async fn events(service: &Service<'_>) -> (Vec<Event>, Seen) {
     // A reload of an earlier process ended a window only if it was not refused.
     let earlier = |e: &Event| e.kind == EventKind::ReloadSent && e.at < service.process.started;
     let own = match !since_start && of_unit.iter().any(earlier) {
-        true => logs::of_process(service).await,
+        true => trace::logs(logs::of_process(service)).await,
         false => own,
     };
     let (pid_file, seen) = pid_file.unzip();

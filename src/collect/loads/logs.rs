@@ -298,7 +298,7 @@ async fn tail(service: &Service<'_>, rule: &LogFile) -> Vec<(Time, String)> {
         "(unset TZ; date +%z); tail -c {TAIL_BYTES} -- {} | grep -aF{texts} | tail -n 200",
         files.join(" ")
     );
-    let output = remote.script(fs.view.enter(&script)).await;
+    let output = remote.repeatable(fs.view.enter(&script)).await;
     let mut lines = output.text.lines();
     let Some(zone) = lines
         .next()

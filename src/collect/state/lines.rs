@@ -12,6 +12,7 @@ use crate::probe::state::{Lines, State};
 use crate::redact::Redactor;
 use crate::remote::bytes::quote_all;
 use crate::remote::fs::Lookup;
+use crate::remote::trace;
 
 const MAX_ITEMS: usize = 100_000;
 
@@ -91,10 +92,13 @@ async fn text(host: &Host<'_>, source: &Lines) -> Result<Option<(String, Time)>,
         None if !files.is_empty() => return Ok(None),
         since => since.unwrap_or(host.system.now),
     };
-    let output = (host
+    let run = host
         .remote
-        .script(format!("cg_limit {}", quote_all(command))))
-    .await;
+        .script(format!("cg_limit {}", quote_all(command)));
+    let output = match files.is_empty() {
+        true => run.await,
+        false => trace::derived(run).await,
+    };
     let program = command.first().map_or("", String::as_str);
     let reason = match output.status {
         0 => return Ok(Some((output.text, since))),

@@ -12,13 +12,14 @@ use crate::model::{Expectation, ExpectedFacts, Role, Statement};
 use crate::probe::dialect::{Dialect, Setting, sysctl};
 use crate::probe::schema::Wins;
 use crate::redact::{hide_values, keys};
+use crate::remote::trace;
 
 /// Adds what the expectations need, and a warning for each security setting that loses.
 pub async fn add(service: &mut Service<'_>) {
     let expectations = service.host.probes.expected(&service.probe.name);
     let dump = match expectations.is_empty() {
         true => None,
-        false => global_dump(service).await,
+        false => trace::derived(global_dump(service)).await,
     };
     let facts = (expectations.iter()).map(|it| effective(service, dump.as_deref(), it));
     let facts = join_all(facts).await;
@@ -86,7 +87,7 @@ async fn effective(
 ) -> ExpectedFacts {
     let mut facts = expected(service, dump, wanted);
     if service.probe.dialect == Dialect::Nginx && service.config.complete {
-        add_servers(service, &mut facts).await;
+        trace::derived(add_servers(service, &mut facts)).await;
     }
     facts.running = kernel_variable(service, &wanted.key).await;
     facts

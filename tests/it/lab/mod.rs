@@ -21,6 +21,7 @@ mod harm_imposters;
 mod hosts;
 mod playbook;
 mod probe_changes;
+pub mod repeat;
 mod runbook;
 mod sudo_rule;
 mod triage;

@@ -6,6 +6,7 @@ use proptest::strategy::ValueTree;
 use super::world::{A, B, BROKEN, C, Main, REFUSED, Scope, Snippet, Span, Versions, World};
 use super::*;
 use crate::lab::Lab;
+use crate::lab::repeat::{reused, scan_both_ways};
 
 const FILES: &[File] = &[Main, Snippet, A, B, C];
 
@@ -80,16 +81,22 @@ fn on_real_nginx_every_finding_agrees_with_what_it_serves() {
 
     let mut checkers = [false, true].map(Checker::new);
     let (mut played, mut scans, mut stale, mut alarms) = (Vec::new(), 0, 0, [0; 2]);
-    for step in steps.into_iter().chain([Step::Scan]) {
+    let mut reuses = 0;
+    for step in steps
+        .into_iter()
+        .chain([Step::Scan, Step::Restart, Step::Scan, Step::Scan])
+    {
         let Some(step) = world.resolve(step) else {
             continue;
         };
         played.push(step);
         let from = Time::now();
         if step == Step::Scan {
-            let kept = [&["--no-history"][..], &["--history", "h.db"]];
-            for ((checker, kept), alarms) in checkers.iter_mut().zip(kept).zip(&mut alarms) {
-                let scan = lab.scan(&[&["--probe", "nginx"], kept].concat());
+            let alone = lab.scan(&["--probe", "nginx", "--no-history"]);
+            let repeat = scan_both_ways(&lab, &["--probe", "nginx"]);
+            reuses += reused(&repeat).len();
+            let both = checkers.iter_mut().zip([alone, repeat]);
+            for ((checker, scan), alarms) in both.zip(&mut alarms) {
                 let finding = scan.service("web", "nginx").clone();
                 let finding: Finding = serde_json::from_value(finding).unwrap();
                 if let Err(fault) = checker.check(&world, &finding, Time::now()) {
@@ -114,7 +121,7 @@ fn on_real_nginx_every_finding_agrees_with_what_it_serves() {
         assert_eq!(served, spelled(world.loaded), "nginx after {played:?}");
     }
     println!(
-        "{} steps, {scans} of them scans, of which {stale} were truly stale; \
+        "{} steps, {scans} of them scans, of which {stale} were truly stale and {reuses} reused facts; \
          inferred false alarms without and with history: {alarms:?}",
         played.len()
     );

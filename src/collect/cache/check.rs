@@ -1,0 +1,136 @@
+//! Takes a host and its fact cache, and gives the probes whose facts still hold.
+
+use std::collections::BTreeSet;
+
+use chrono::TimeDelta;
+use futures::future::{OptionFuture, join_all};
+use futures::join;
+
+use super::FactCache;
+use super::units::UnitStates;
+use crate::host::context::Host;
+use crate::model::{DigestKey, Facts, Reused};
+use crate::probe::Probe;
+use crate::remote::recheck::Recheck;
+use crate::remote::rounds::Remote;
+use crate::remote::trace;
+
+/// After this time the whole host is read, in case something changed that no check shows.
+const MAX_AGE: TimeDelta = TimeDelta::days(1);
+/// Two measurements of the time of boot differ by less than this, unless the clock was set.
+const BOOT_PRECISION: TimeDelta = TimeDelta::milliseconds(100);
+
+/// A hash of what must be the same for any fact to be reused.
+pub(super) fn system_hash(host: &Host<'_>, units: UnitStates) -> u64 {
+    let (system, identity) = (&host.system, &host.system.identity);
+    let machine = (&identity.machine, &identity.os, &identity.kernel);
+    let login = (system.uid, system.read_only);
+    let init = (system.has_systemd, system.has_openrc, units.hash);
+    trace::hash((&system.boot, machine, login, init))
+}
+
+impl FactCache {
+    /// The first round. Gives the probes whose files and folders are unchanged.
+    pub(in crate::collect) async fn with_same_paths(
+        &self,
+        remote: &Remote,
+        key: &DigestKey,
+    ) -> BTreeSet<String> {
+        let probes = self.probes.keys();
+        self.passing(probes, |it| it.has_same_paths(remote, key))
+            .await
+    }
+
+    /// The second round. Gives those of `same_paths` whose processes and live values are unchanged.
+    pub(in crate::collect) async fn still_valid(
+        &self,
+        (host, units): (&Host<'_>, UnitStates),
+        mut same_paths: BTreeSet<String>,
+    ) -> BTreeSet<String> {
+        let system = &host.system;
+        let is_same_system = system.boot.is_some()
+            && self.system == system_hash(host, units)
+            && (self.kernel_boot - system.kernel_boot).abs() <= BOOT_PRECISION
+            && (self.read_at..self.read_at + MAX_AGE).contains(&system.now);
+        same_paths.retain(|name| {
+            let (cached, file) = (&self.probes[name], host.probes.own.get(name));
+            is_same_system
+                && file.is_some_and(|it| cached.processes.are_unchanged((host, units), &it.probe))
+        });
+        complete(host, &mut same_paths);
+        if same_paths.is_empty() {
+            return same_paths;
+        }
+        let (probes, remote) = (same_paths.iter(), host.remote);
+        let valid = self.passing(probes, |it| it.has_same_values(remote, host.key));
+        let mut valid = valid.await;
+        complete(host, &mut valid);
+        valid
+    }
+
+    /// None of the probes passes unless what they all depend on passes.
+    async fn passing<'a, F: Future<Output = bool>>(
+        &'a self,
+        probes: impl Iterator<Item = &'a String>,
+        passes: impl Fn(&'a Recheck) -> F,
+    ) -> BTreeSet<String> {
+        let probe = async |name: &'a String| {
+            let cached = &self.probes[name];
+            let evidence = OptionFuture::from(cached.evidence.as_ref().map(&passes));
+            let (inputs, evidence) = join!(passes(&cached.inputs), evidence);
+            (inputs && evidence != Some(false)).then(|| name.clone())
+        };
+        let (shared, each) = join!(passes(&self.shared), join_all(probes.map(probe)));
+        each.into_iter().flatten().filter(|_| shared).collect()
+    }
+
+    /// Adds the facts of the `valid` probes to those that were just read. Returns false if the other
+    /// probes now find other services, since one of those may have belonged to a valid probe.
+    pub(in crate::collect) fn add_to(
+        &self,
+        host: &Host<'_>,
+        facts: &mut Facts,
+        valid: &BTreeSet<String>,
+    ) -> bool {
+        let cached = || valid.iter().map(|name| &self.probes[name]);
+        (facts.services).extend(cached().flat_map(|it| it.services.iter().cloned()));
+        facts.services.sort_by_cached_key(|service| {
+            let mut known = self.services.iter();
+            known.position(|(probe, name)| *probe == service.probe && *name == service.instance)
+        });
+        let found = facts.services.iter().map(|it| (&it.probe, &it.instance));
+        let is_same = found.eq(self.services.iter().map(|(probe, name)| (probe, name)));
+        facts.code.extend(cached().filter_map(|it| it.code.clone()));
+        let order = &facts.probes;
+        (facts.code).sort_by_key(|code| order.iter().position(|name| *name == code.probe));
+        // A general probe makes the collector search with every probe, which gives these again.
+        let mut probes = host.probes.own.probes();
+        if !probes.any(|probe| probe.is_general() && !valid.contains(&probe.name)) {
+            facts.notes.clone_from(&self.notes);
+            facts.stopped_units.clone_from(&self.stopped_units);
+        }
+        facts.state.clone_from(&self.state);
+        let has_facts = |name: &&String| {
+            let cached = &self.probes[*name];
+            !cached.services.is_empty() || cached.code.is_some()
+        };
+        facts.reused = Some(Reused {
+            probes: valid.iter().filter(has_facts).cloned().collect(),
+            full_scan_at: self.read_at,
+        });
+        is_same
+    }
+}
+
+/// Removes the probes that must be read together with one that is not valid. The general probes
+/// share their search, and a baseline holds the files of every service.
+fn complete(host: &Host<'_>, valid: &mut BTreeSet<String>) {
+    let invalid = host.probes.own.probes();
+    let invalid: Vec<&Probe> = invalid.filter(|it| !valid.contains(&it.name)).collect();
+    if host.options.watch.is_some() && !invalid.is_empty() {
+        valid.clear();
+    } else if invalid.iter().any(|probe| probe.is_general()) {
+        let general = host.probes.own.probes().filter(|it| it.is_general());
+        general.for_each(|probe| _ = valid.remove(&probe.name));
+    }
+}

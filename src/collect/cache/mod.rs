@@ -1,0 +1,89 @@
+//! The fact cache: what one scan read from a host, with everything that those facts depend on. The
+//! next scan checks those things in two rounds, and reads again only the probes whose inputs have
+//! changed. docs/repeat-scans.md describes the rules.
+
+mod build;
+mod check;
+mod encoding;
+mod processes;
+mod units;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    CodeFacts, Facts, Finding, HostReport, ServiceFacts, StateFacts, Time, Verdict,
+};
+use crate::remote::recheck::Recheck;
+pub use encoding::CacheKey;
+use processes::Processes;
+pub(super) use units::{UnitStates, states as unit_states};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FactCache {
+    /// When the whole host was last read, on its own clock.
+    read_at: Time,
+    /// The time of boot as the clock gave it then. It moves when the clock is set.
+    kernel_boot: Time,
+    /// A hash of the boot, the login's privilege and the states of the units.
+    system: u64,
+    /// What every probe depends on.
+    shared: Recheck,
+    /// The probe and the instance of each service in order, including those that are not kept.
+    services: Vec<(String, String)>,
+    probes: BTreeMap<String, CachedProbe>,
+    notes: Vec<String>,
+    stopped_units: Vec<String>,
+    state: Option<StateFacts>,
+    /// It differs from what the history holds.
+    #[serde(skip)]
+    is_new: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct CachedProbe {
+    services: Vec<ServiceFacts>,
+    code: Option<CodeFacts>,
+    processes: Processes,
+    inputs: Recheck,
+    /// The logs and the other evidence of a load. Only a probe with an open finding keeps them.
+    evidence: Option<Recheck>,
+}
+
+impl FactCache {
+    /// Keeps only what the next scan may use, given this scan's verdicts. Returns whether the cache
+    /// must be stored.
+    pub fn keep_for(&mut self, report: &HostReport) -> bool {
+        let is_open = |finding: &&Finding| {
+            finding.failed || !matches!(finding.verdict, Verdict::InSync | Verdict::NotRunning)
+        };
+        let open = Vec::from_iter(report.services.iter().filter(is_open));
+        self.probes.retain(|name, probe| {
+            let is_open = open.iter().any(|finding| finding.probe == *name);
+            let has_evidence = probe.evidence.is_some();
+            self.is_new |= is_open != has_evidence;
+            probe.evidence.take_if(|_| !is_open);
+            has_evidence || !is_open
+        });
+        self.is_new
+    }
+
+    /// Leaves out the texts that the host's stored state holds. The history keeps those once for
+    /// all hosts, and they are most of the cache's size.
+    pub fn leave_out_texts(&mut self, texts: &BTreeMap<String, String>) {
+        let services = self.probes.values_mut().flat_map(|it| &mut it.services);
+        for file in services.flat_map(|it| &mut it.files) {
+            let stored = file.content.as_ref().and_then(|it| texts.get(&it.digest));
+            file.text.take_if(|text| stored == Some(text));
+        }
+    }
+}
+
+/// Gives a reused file its text back, from `texts`. See [`FactCache::leave_out_texts`].
+pub fn restore_texts(facts: &mut Facts, texts: &BTreeMap<String, String>) {
+    let files = facts.services.iter_mut().flat_map(|it| &mut it.files);
+    for file in files.filter(|file| file.text.is_none()) {
+        file.text = (file.content.as_ref()).and_then(|it| texts.get(&it.digest).cloned());
+    }
+}

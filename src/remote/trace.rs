@@ -1,0 +1,287 @@
+//! Records what each probe's facts depend on: the paths that it looked at, and the commands whose
+//! output it used. A repeat scan checks these, and reads the service again only if one has changed.
+//!
+//! Paths are recorded by [`super::fs::Fs`]. A command is assumed to give a live value that cannot be
+//! asked for again, so its probe is read in every scan. The functions here wrap the code for which
+//! more is known.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use serde::{Deserialize, Serialize};
+
+use super::stat::Stat;
+use super::view::View;
+use crate::model::Time;
+
+/// When a change to something makes the earlier facts useless.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Matters {
+    #[default]
+    Never,
+    /// Only while the probe has a finding that is not clean.
+    WhileOpen,
+    Always,
+}
+
+#[derive(Clone)]
+struct Scope {
+    /// `None` for what all probes depend on.
+    probe: Option<Arc<str>>,
+    paths: Matters,
+    commands: Matters,
+    may_repeat: bool,
+}
+
+tokio::task_local! {
+    static SCOPE: Scope;
+}
+
+fn scope() -> Scope {
+    SCOPE.try_with(Scope::clone).unwrap_or(Scope {
+        probe: None,
+        paths: Matters::Always,
+        commands: Matters::Always,
+        may_repeat: false,
+    })
+}
+
+fn within<F: Future>(
+    work: F,
+    change: impl FnOnce(&mut Scope),
+) -> tokio::task::futures::TaskLocalFuture<Scope, F> {
+    let mut scope = scope();
+    change(&mut scope);
+    SCOPE.scope(scope, work)
+}
+
+/// Only this probe depends on what `work` asks.
+pub fn of_probe<F: Future>(name: &str, work: F) -> impl Future<Output = F::Output> + use<F> {
+    within(work, |scope| scope.probe = Some(name.into()))
+}
+
+/// The output of the commands follows from the recorded paths, the processes and the units' states.
+pub fn derived<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    within(work, |scope| scope.commands = Matters::Never)
+}
+
+/// The commands show whether a change was loaded. They cannot make a clean service stale while its
+/// files and processes are unchanged.
+pub fn evidence<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    within(work, |scope| {
+        scope.commands = scope.commands.min(Matters::WhileOpen);
+    })
+}
+
+/// As [`evidence`], and the same holds for the paths, which are log files.
+pub fn logs<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    within(work, |scope| {
+        scope.commands = scope.commands.min(Matters::WhileOpen);
+        scope.paths = Matters::WhileOpen;
+    })
+}
+
+/// If `is_safe`, the scripts are stored, and a later scan runs them to compare their output. They
+/// must hold no secret, and be safe to run while the recorded paths and processes are unchanged.
+pub fn repeatable<F: Future>(is_safe: bool, work: F) -> impl Future<Output = F::Output> {
+    within(work, move |scope| scope.may_repeat = is_safe)
+}
+
+/// A question that a later scan can ask again.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Command {
+    Script(String),
+    /// The text of a file whose times do not show a change, such as one in `/proc/sys`.
+    Read(View, String),
+    Journal(String),
+    UnitJournal(String),
+}
+
+/// What one probe depends on, each with the hash of its answer.
+#[derive(Debug, Default)]
+pub struct Dependencies {
+    /// A path that ends in `/` stands for the entries of a folder.
+    pub paths: BTreeMap<View, HashMap<String, (u64, Matters)>>,
+    pub commands: BTreeMap<Command, (u64, Matters)>,
+    /// How much the most important thing matters that a later scan cannot check.
+    pub uncheckable: Matters,
+}
+
+impl Dependencies {
+    /// An answer that changed during this scan cannot be compared with a later one.
+    fn merge(known: &mut (u64, Matters), new: (u64, Matters), uncheckable: &mut Matters) {
+        known.1 = known.1.max(new.1);
+        if known.0 != new.0 {
+            *uncheckable = known.1.max(*uncheckable);
+        }
+    }
+}
+
+pub struct Trace {
+    /// The host's clock when the scan began.
+    now: Time,
+    pub by_probe: HashMap<Option<Arc<str>>, Dependencies>,
+}
+
+impl Trace {
+    pub fn new(now: Time) -> Self {
+        let by_probe = HashMap::new();
+        Self { now, by_probe }
+    }
+
+    /// `stat` is `None` for a path that does not exist.
+    pub(super) fn path(&mut self, view: &View, path: &str, stat: Option<&Stat>) {
+        let is_racy = stat.is_some_and(|stat| self.is_racy(path, stat));
+        self.add_path(view, path, (!is_racy).then(|| identity(path, stat)));
+    }
+
+    /// A folder's times show when an entry appears, so the entry itself need not be asked for.
+    pub(super) fn missing(&mut self, view: &View, path: &str, (folder, stat): (&str, &Stat)) {
+        self.path(view, folder, Some(stat));
+        if !has_times(folder, stat) {
+            self.path(view, path, None);
+        }
+    }
+
+    pub(super) fn listing(&mut self, view: &View, folder: &str, entries: &BTreeMap<String, Stat>) {
+        let path = format!("{folder}/");
+        let is_racy = |stat: &Stat| !stat.is_folder() && self.is_racy(&path, stat);
+        let answer = (!entries.values().any(is_racy)).then(|| entries_identity(&path, entries));
+        self.add_path(view, &path, answer);
+    }
+
+    /// A path that could not be looked at.
+    pub(super) fn hidden(&mut self, view: &View, path: &str) {
+        self.add_path(view, path, None);
+    }
+
+    fn add_path(&mut self, view: &View, path: &str, answer: Option<u64>) {
+        if is_of_a_process(path) {
+            return;
+        }
+        let scope = scope();
+        let own = self.by_probe.entry(scope.probe).or_default();
+        let Some(answer) = answer else {
+            own.uncheckable = own.uncheckable.max(scope.paths);
+            return;
+        };
+        if !own.paths.contains_key(view) {
+            own.paths.insert(view.clone(), HashMap::new());
+        }
+        let paths = own.paths.get_mut(view).expect("it was just added");
+        match paths.get_mut(path) {
+            Some(known) => Dependencies::merge(known, (answer, scope.paths), &mut own.uncheckable),
+            None => drop(paths.insert(path.to_owned(), (answer, scope.paths))),
+        }
+    }
+
+    pub(super) fn script(&mut self, script: &str, answer: impl Hash) {
+        match scope().may_repeat {
+            true => self.command(Command::Script(script.to_owned()), answer),
+            false => self.uncheckable(),
+        }
+    }
+
+    /// The text of a file whose times do not show a change.
+    pub(super) fn text(&mut self, view: &View, path: &str, text: Option<&String>) {
+        let command = Command::Read(view.clone(), path.to_owned());
+        self.add_command(command, (hash(text), scope().paths));
+    }
+
+    pub(super) fn command(&mut self, command: Command, answer: impl Hash) {
+        match scope().commands {
+            Matters::Never => {}
+            matters => self.add_command(command, (hash(answer), matters)),
+        }
+    }
+
+    fn add_command(&mut self, command: Command, new: (u64, Matters)) {
+        let own = self.by_probe.entry(scope().probe).or_default();
+        let known = own.commands.entry(command).or_insert(new);
+        Dependencies::merge(known, new, &mut own.uncheckable);
+    }
+
+    /// A question that a later scan cannot ask again.
+    pub(super) fn uncheckable(&mut self) {
+        let scope = scope();
+        let own = self.by_probe.entry(scope.probe).or_default();
+        own.uncheckable = own.uncheckable.max(scope.commands);
+    }
+
+    /// Whether a second change could leave the same ctime. The kernel's clock for files moves in
+    /// steps of up to 10 ms, and some file systems keep only whole seconds.
+    fn is_racy(&self, path: &str, stat: &Stat) -> bool {
+        let ctime = stat.times.ctime;
+        let step = if ctime.millis() % 1000 == 0 { 2000 } else { 20 };
+        has_times(path, stat) && ctime + TimeDelta::milliseconds(step) >= self.now
+    }
+}
+
+/// The value is the same only within one build of confgap, which is all that a repeat scan needs.
+pub fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Whether the path describes a process. It then stays the same for as long as that process runs.
+/// The network's tables and the files that are reached through the process do not.
+pub(super) fn is_of_a_process(path: &str) -> bool {
+    let Some((pid, rest)) =
+        (path.strip_prefix("/proc/")).map(|it| it.split_once('/').unwrap_or((it, "")))
+    else {
+        return false;
+    };
+    let leads_on = ["net/", "root/", "cwd/"]
+        .iter()
+        .any(|it| rest.starts_with(it));
+    pid.parse::<u32>().is_ok() && (!leads_on || rest == "root/.")
+}
+
+/// Whether the path's times change with its content, and only then. The kernel invents those in
+/// `/proc` and `/sys`, and every login changes the folders of `/run`.
+pub(super) fn has_times(path: &str, stat: &Stat) -> bool {
+    let top = path.split('/').nth(1).unwrap_or_default();
+    match top {
+        "proc" | "sys" => false,
+        _ if stat.is_folder() => {
+            !matches!(top, "run" | "dev") && !matches!(path, "/tmp" | "/var/tmp")
+        }
+        _ => stat.is_regular() || stat.is_link(),
+    }
+}
+
+/// A hash of what must stay the same about a path. It leaves out the access time.
+pub(super) fn identity(path: &str, stat: Option<&Stat>) -> u64 {
+    hash(stat.map(|stat| {
+        let times = (stat.size, stat.times.mtime, stat.times.ctime);
+        (place(path, stat), has_times(path, stat).then_some(times))
+    }))
+}
+
+/// What tells one file or folder from another, whatever it holds.
+fn place(path: &str, stat: &Stat) -> impl Hash {
+    let is_invented = path.starts_with("/proc") || path.starts_with("/sys");
+    let inode = (!is_invented).then_some((stat.id, stat.times.birth));
+    (stat.mode, stat.uid, stat.gid, inode, hash(&stat.target))
+}
+
+/// A change inside one of the folders in a listing does not change that listing.
+pub(super) fn entries_identity(folder: &str, entries: &BTreeMap<String, Stat>) -> u64 {
+    let entry = |(name, stat): (_, &Stat)| match stat.is_folder() {
+        true => (name, hash(place(folder, stat))),
+        false => (name, identity(folder, Some(stat))),
+    };
+    hash(Vec::from_iter(entries.iter().map(entry)))
+}
+
+/// The positions of the journal's entries, since journalctl prints their fields in a random order.
+/// `unit` picks the entries about one unit, from an answer that several units share.
+pub(super) fn cursors<'a>(journal: &'a str, unit: Option<&str>) -> Vec<Option<&'a str>> {
+    let name = unit.map(|unit| serde_json::Value::from(unit).to_string());
+    let cursor = |line: &'a str| line.split_once("\"__CURSOR\"")?.1.split('"').nth(1);
+    let own = (journal.lines()).filter(|line| name.iter().all(|name| line.contains(name)));
+    own.map(cursor).collect()
+}

@@ -1,0 +1,186 @@
+//! A repeat scan reuses the facts of unchanged services, and finds all that a full scan finds.
+
+use std::fs;
+
+use confgap::model::{Finding, Time, Window};
+use serde_json::Value;
+
+use super::cost::cost;
+use super::{Lab, Scan};
+
+pub const HISTORY: [&str; 2] = ["--history", "h.db"];
+
+fn place(lab: &Lab, name: &str) -> std::path::PathBuf {
+    lab.home().join(name)
+}
+
+/// Scans with `h.db`, and again with `--full` and a copy of that history as it was before. Both must
+/// give the same verdicts and windows. Returns the first scan.
+#[track_caller]
+pub fn scan_both_ways(lab: &Lab, args: &[&str]) -> Scan {
+    for end in ["", ".key", "-wal"] {
+        let [from, to] = ["h", "copy"].map(|name| place(lab, &format!("{name}.db{end}")));
+        let _ = fs::remove_file(&to);
+        if from.exists() {
+            fs::copy(from, to).unwrap();
+        }
+    }
+    let began = Time::now();
+    let repeat = lab.scan(&[args, &HISTORY].concat());
+    let full = lab.scan(&[args, &["--history", "copy.db", "--full"]].concat());
+    assert_eq!(full.host("web")["reused"], Value::Null);
+    let [ours, theirs] = [&repeat, &full].map(|scan| {
+        serde_json::from_value::<Vec<Finding>>(scan.host("web")["services"].clone()).unwrap()
+    });
+    let verdict = |it: &Finding| {
+        let name = (it.probe.clone(), it.instance.clone());
+        let windows = (it.window.is_some(), it.closed_windows.len());
+        (
+            name,
+            it.verdict,
+            it.confidence,
+            it.remedy,
+            it.failed,
+            windows,
+        )
+    };
+    assert_eq!(
+        Vec::from_iter(ours.iter().map(verdict)),
+        Vec::from_iter(theirs.iter().map(verdict))
+    );
+    // Each scan measures a process's start anew, and may bound a window with its own time.
+    let near = |a: Time, b: Time| (a - b).num_milliseconds().abs() < 100 || a.min(b) >= began;
+    let windows = |all: &[Finding]| -> Vec<Window> {
+        let each = all
+            .iter()
+            .flat_map(|it| it.closed_windows.iter().chain(&it.window));
+        each.cloned().collect()
+    };
+    for (a, b) in windows(&ours).iter().zip(&windows(&theirs)) {
+        let times = |it: &Window| [it.start, it.earliest_start, it.end.unwrap_or_default()];
+        let is_same = times(a).into_iter().zip(times(b)).all(|(a, b)| near(a, b));
+        assert!(is_same && a.paths == b.paths, "{a:#?}\nbut in full {b:#?}");
+    }
+    repeat
+}
+
+pub fn reused(scan: &Scan) -> Vec<&str> {
+    let probes = scan.host("web")["reused"]["probes"].as_array();
+    Vec::from_iter(probes.into_iter().flatten().filter_map(Value::as_str))
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn an_unchanged_host_takes_two_rounds_even_with_an_open_window() {
+    let lab = Lab::up(&["web"]);
+    lab.play("web", "site one; start nginx; app");
+    for (change, status, most) in [("true", "in-sync", 16), ("site two; pause", "stale", 26)] {
+        lab.play("web", change);
+        lab.scan(&HISTORY);
+        let (scan, rounds, processes) = cost(&lab, &HISTORY);
+        println!("{status}: {rounds} rounds, {processes} processes");
+        assert_eq!(scan.host("web")["status"], status);
+        assert!(rounds <= 2 && processes <= most, "{}", scan.stderr);
+        assert!(reused(&scan).contains(&"nginx"));
+    }
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn each_kind_of_change_is_found_and_only_its_probe_is_read_again() {
+    let lab = Lab::up(&["web"]);
+    lab.play(
+        "web",
+        "site one; write /etc/sysctl.d/50-own.conf net.core.somaxconn=1000
+         systemctl restart systemd-sysctl; app; start nginx",
+    );
+    lab.scan(&HISTORY);
+    let library = "/usr/lib/x86_64-linux-gnu/libpcre2-8.so.0";
+    let replace_library = format!(
+        "l=$(realpath {}); cp $l /root/new; echo >> /root/new; mv /root/new $l",
+        library.replace("x86_64", std::env::consts::ARCH)
+    );
+    let same_times =
+        "f=/etc/nginx/conf.d/site.conf; touch -r $f /root/old; site six; touch -r /root/old $f";
+    // The change, the probe that it concerns, its verdict, and whether sshd's facts still hold.
+    for (change, probe, verdict, keeps_sshd) in [
+        ("site two", "nginx", "stale", true),
+        ("systemctl reload nginx", "nginx", "in-sync", true),
+        (same_times, "nginx", "stale", true),
+        ("kill -HUP $(main_pid nginx)", "nginx", "in-sync", true),
+        (
+            "site new 8081 /etc/nginx/conf.d/new.conf",
+            "nginx",
+            "stale",
+            true,
+        ),
+        ("systemctl restart nginx", "nginx", "in-sync", true),
+        ("sysctl -qw net.core.somaxconn=999", "sysctl", "stale", true),
+        (
+            "sysctl -qw net.core.somaxconn=1000",
+            "sysctl",
+            "in-sync",
+            true,
+        ),
+        (
+            "write /etc/default/app MODE=two",
+            "systemd-unit",
+            "stale",
+            false,
+        ),
+        ("systemctl restart app", "systemd-unit", "in-sync", true),
+        ("drop_in nginx LimitNOFILE=999", "nginx", "stale", false),
+        ("systemctl daemon-reload", "nginx", "stale", false),
+        ("systemctl restart nginx", "nginx", "in-sync", true),
+        (&replace_library, "libraries", "stale", true),
+        ("systemctl stop nginx", "nginx", "not-running", false),
+    ] {
+        lab.play("web", &format!("{change}; sleep 1"));
+        let scan = scan_both_ways(&lab, &[]);
+        let mut own = (scan.services("web").iter()).filter(|it| it["probe"] == probe);
+        match verdict {
+            "in-sync" => assert!(own.all(|it| it["verdict"] == verdict), "{change}"),
+            _ => assert!(own.any(|it| it["verdict"] == verdict), "{change}"),
+        }
+        let reused = reused(&scan);
+        assert!(!reused.contains(&probe), "{change}: {reused:?}");
+        assert!(!keeps_sshd || reused.contains(&"sshd"), "{change}");
+    }
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn other_probes_options_or_an_edited_cache_make_it_read_everything() {
+    let lab = Lab::up(&["web"]);
+    lab.play("web", "site one; start nginx");
+    let is_reused = |more: &[&str]| {
+        let scan = lab.scan(&[&HISTORY[..], &["--probe", "nginx"], more].concat());
+        assert_eq!(scan.service("web", "nginx")["verdict"], "in-sync");
+        !reused(&scan).is_empty()
+    };
+    assert_eq!([is_reused(&[]), is_reused(&[])], [false, true]);
+    assert_eq!([is_reused(&["--full"]), is_reused(&[])], [false, true]);
+    let playbook = "- hosts: all
+  tasks: [{copy: {content: a, dest: /etc/nginx/more}, notify: reload}]
+  handlers: [{name: reload, service: {name: nginx, state: reloaded}}]";
+    fs::write(place(&lab, "site.yml"), playbook).unwrap();
+    for more in [
+        &["--probe", "sshd"][..],
+        &["--run-validators"],
+        &["--playbook", "site.yml"],
+        &[],
+    ] {
+        assert_eq!(
+            [is_reused(more), is_reused(more)],
+            [false, true],
+            "{more:?}"
+        );
+    }
+    let history = rusqlite::Connection::open(place(&lab, "h.db")).unwrap();
+    let edit = "UPDATE shelf SET value = '0' || substr(value, 1, 31) || substr(value, 33)";
+    assert_eq!(history.execute(edit, []), Ok(1));
+    assert_eq!([is_reused(&[]), is_reused(&[])], [false, true]);
+    lab.reboot("web");
+    lab.play("web", "start nginx");
+    assert!(!is_reused(&[]));
+}
