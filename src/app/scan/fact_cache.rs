@@ -45,7 +45,7 @@ impl Scanner {
             return;
         }
         let text = cache.zip(stored).and_then(|(mut cache, state)| {
-            cache.leave_out_texts(&state.texts);
+            cache.leave_out_texts(&state);
             key.encode(&cache).ok()
         });
         let text = text.filter(|text| text.len() <= MAX_BYTES);

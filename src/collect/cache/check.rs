@@ -52,11 +52,16 @@ impl FactCache {
             && self.system == system_hash(host, units)
             && (self.kernel_boot - system.kernel_boot).abs() <= BOOT_PRECISION
             && (self.read_at..self.read_at + MAX_AGE).contains(&system.now);
+        self.log_changed("files", &same_paths);
+        if !is_same_system {
+            tracing::debug!("the cache is too old, or the boot, the clock or a unit has changed");
+            return BTreeSet::new();
+        }
         same_paths.retain(|name| {
             let (cached, file) = (&self.probes[name], host.probes.own.get(name));
-            is_same_system
-                && file.is_some_and(|it| cached.processes.are_unchanged((host, units), &it.probe))
+            file.is_some_and(|it| cached.processes.are_unchanged((host, units), &it.probe))
         });
+        self.log_changed("files or processes", &same_paths);
         complete(host, &mut same_paths);
         if same_paths.is_empty() {
             return same_paths;
@@ -64,8 +69,16 @@ impl FactCache {
         let (probes, remote) = (same_paths.iter(), host.remote);
         let valid = self.passing(probes, |it| it.has_same_values(remote, host.key));
         let mut valid = valid.await;
+        self.log_changed("files, processes or live values", &valid);
         complete(host, &mut valid);
         valid
+    }
+
+    fn log_changed(&self, what: &str, unchanged: &BTreeSet<String>) {
+        if unchanged.len() < self.probes.len() {
+            let changed = self.probes.keys().filter(|it| !unchanged.contains(*it));
+            tracing::debug!("the {what} of {:?} have changed", Vec::from_iter(changed));
+        }
     }
 
     /// None of the probes passes unless what they all depend on passes.

@@ -8,12 +8,12 @@ mod encoding;
 mod processes;
 mod units;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    CodeFacts, Facts, Finding, HostReport, ServiceFacts, StateFacts, Time, Verdict,
+    CodeFacts, Facts, Finding, HostReport, LastKnownState, ServiceFacts, StateFacts, Time, Verdict,
 };
 use crate::remote::recheck::Recheck;
 pub use encoding::CacheKey;
@@ -71,11 +71,16 @@ impl FactCache {
 
     /// Leaves out the texts that the host's stored state holds. The history keeps those once for
     /// all hosts, and they are most of the cache's size.
-    pub fn leave_out_texts(&mut self, texts: &BTreeMap<String, String>) {
+    pub fn leave_out_texts(&mut self, state: &LastKnownState) {
+        let snapshots = (state.services.iter()).flat_map(|it| [&it.at_start, &it.at_load]);
+        let stored: HashSet<_> = snapshots
+            .flat_map(|it| it.files.values())
+            .map(|it| &it.digest)
+            .collect();
         let services = self.probes.values_mut().flat_map(|it| &mut it.services);
         for file in services.flat_map(|it| &mut it.files) {
-            let stored = file.content.as_ref().and_then(|it| texts.get(&it.digest));
-            file.text.take_if(|text| stored == Some(text));
+            let is_stored = file.content.iter().any(|it| stored.contains(&it.digest));
+            file.text.take_if(|_| is_stored);
         }
     }
 }

@@ -92,7 +92,7 @@ fn each_kind_of_change_is_found_and_only_its_probe_is_read_again() {
     lab.play(
         "web",
         "site one; write /etc/sysctl.d/50-own.conf net.core.somaxconn=1000
-         systemctl restart systemd-sysctl; app; start nginx",
+         touch /root/old; systemctl restart systemd-sysctl; app; start nginx",
     );
     lab.scan(&HISTORY);
     let library = "/usr/lib/x86_64-linux-gnu/libpcre2-8.so.0";
