@@ -102,8 +102,8 @@ fn each_kind_of_change_is_found_and_only_its_probe_is_read_again() {
     );
     let same_times =
         "f=/etc/nginx/conf.d/site.conf; touch -r $f /root/old; site six; touch -r /root/old $f";
-    // The change, the probe that it concerns, its verdict, and whether sshd's facts still hold.
-    for (change, probe, verdict, keeps_sshd) in [
+    // The change, the probe that it concerns, its verdict, and whether another probe's facts still hold.
+    for (change, probe, verdict, keeps_others) in [
         ("site two", "nginx", "stale", true),
         ("systemctl reload nginx", "nginx", "in-sync", true),
         (same_times, "nginx", "stale", true),
@@ -144,7 +144,7 @@ fn each_kind_of_change_is_found_and_only_its_probe_is_read_again() {
         }
         let reused = reused(&scan);
         assert!(!reused.contains(&probe), "{change}: {reused:?}");
-        assert!(!keeps_sshd || reused.contains(&"sshd"), "{change}");
+        assert!(!keeps_others || reused.contains(&"logind"), "{change}");
     }
 }
 
