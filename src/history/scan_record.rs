@@ -32,7 +32,7 @@ pub fn select_from(scan: &SpooledScan, query: &Query) -> Result<Record> {
     };
     let mut record = build(&scan.sweep, selected(), grouping(scan).0, query);
     if query.controls {
-        record.controls = Some(controls::of_scan(&scan.sweep, selected(), record.period));
+        record.controls = Some(controls::of_scan(&scan.sweep, selected(), record.period)?);
     }
     if let Some(name) = query.service.as_ref().filter(|_| wanted.is_some()) {
         let reports = Vec::from_iter(selected());

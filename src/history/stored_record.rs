@@ -101,7 +101,7 @@ pub fn read(db: &Connection, source: RecordSource, query: &Query, now: Time) -> 
         }
     }
     let mut record = builder.finish(source, period, hosts, around(sweeps, period));
-    record.controls = controls.map(ControlReader::finish);
+    record.controls = controls.map(ControlReader::finish).transpose()?;
     if let Some(pruned) = fleet.map(|fleet| fleet.pruned_before)
         && pruned > query.since.unwrap_or_default()
     {

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::condition::{Control, ValueSource};
+use super::lazy_list::LazyList;
 use super::time::Time;
 use super::waiver::Waiver;
 use super::words::words;
@@ -42,7 +43,8 @@ pub struct ControlRecord {
     /// Each wording that was in force on some host in the period.
     pub policies: Vec<ControlPolicy>,
     /// The hosts for which it was stated, in the order of the record's `hosts`.
-    pub hosts: Vec<HostControl>,
+    #[schemars(with = "Vec<HostControl>")]
+    pub hosts: LazyList<HostControl>,
 }
 
 /// What an expectation demanded, and what its author said about it.
@@ -76,7 +78,7 @@ pub struct ControlSpan {
 }
 
 /// Values are redacted.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct ControlResult {
     pub state: ControlState,
     /// The value in the process. Instances with different values are separated by `; `.

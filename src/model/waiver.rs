@@ -7,7 +7,7 @@ use super::severity::Severity;
 use super::time::Time;
 
 /// A finding that somebody has accepted for a time.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Waiver {
     /// An Ansible host pattern.
     pub hosts: String,

@@ -32,10 +32,14 @@ pub fn control_check(fail_on: FailOn, control: &ControlRecord, host: &HostContro
 
 /// The hosts for which no control is listed.
 pub fn hosts_without_controls(record: &Record) -> Vec<&HostRecord> {
-    let controls = record.controls.iter().flatten();
-    let listed: HashSet<&str> = (controls.flat_map(|it| &it.hosts).map(|it| &*it.host)).collect();
+    let mut listed = HashSet::new();
+    for control in record.controls.iter().flatten() {
+        if listed.len() < record.hosts.len() {
+            listed.extend(control.hosts.load().iter().map(|it| it.host.clone()));
+        }
+    }
     let hosts = record.hosts.iter();
-    hosts.filter(|it| !listed.contains(&*it.host)).collect()
+    hosts.filter(|it| !listed.contains(&it.host)).collect()
 }
 
 /// Whether no scan read the host, so that it is not known which controls it should have had.
@@ -44,8 +48,9 @@ pub fn was_never_read(host: &HostRecord) -> bool {
 }
 
 pub(super) fn checks(record: &Record) -> Vec<Check> {
-    let of_controls = record.controls.iter().flatten().flat_map(|control| {
-        (control.hosts.iter()).map(move |host| control_check(record.fail_on, control, host))
+    let of_controls = record.controls.iter().flatten().filter_map(|control| {
+        let check = |host: &HostControl| control_check(record.fail_on, control, host);
+        control.hosts.load().iter().map(check).max()
     });
     let is_incomplete =
         record.is_incomplete() || (hosts_without_controls(record).into_iter()).any(was_never_read);

@@ -34,18 +34,6 @@ pub fn line(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
     writeln!(out)
 }
 
-pub fn lines(
-    out: &mut dyn Write,
-    mut values: impl Iterator<Item = impl Serialize>,
-) -> io::Result<()> {
-    buffered(out, false, |out| {
-        values.try_for_each(|value| {
-            serde_json::to_writer(&mut *out, &value)?;
-            out.write_all(b"\n").map_err(serde_json::Error::io)
-        })
-    })
-}
-
 /// Writes JSON for a `<script>` element. `<` is escaped, so no text can end the element.
 pub fn in_html(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
     buffered(out, true, |out| serde_json::to_writer(out, value))

@@ -90,11 +90,17 @@ fn write_controls(
 ) -> io::Result<()> {
     use control_report::{junit, markdown, rows, summary, table};
     let record = document.record;
-    let hosts = summary::controls(record).iter().flat_map(|it| &it.hosts);
-    let spans: usize = hosts.map(|host| host.spans.len()).sum();
+    let is_large = || {
+        let mut items = record.windows.len();
+        items > MAX_INDENTED
+            || summary::controls(record).iter().any(|control| {
+                items += (control.hosts.load().iter()).fold(0, |sum, it| sum + it.spans.len());
+                items > MAX_INDENTED
+            })
+    };
     match format {
         Format::Table => table::write(&mut Page::new(out, options.colour), record, options),
-        Format::Json if record.windows.len() + spans > MAX_INDENTED => json::line(out, record),
+        Format::Json if is_large() => json::line(out, record),
         Format::Json => json::pretty(out, record),
         Format::Jsonl => rows::write_jsonl(out, record),
         Format::Csv => rows::write_csv(out, record),
@@ -105,7 +111,7 @@ fn write_controls(
     }
 }
 
-/// Fails if a host could not be read back from the scan's temporary file, and so is left out.
+/// Fails if a host could not be read back from a temporary file, and so is left out.
 pub fn write(
     out: &mut dyn Write,
     format: Format,
@@ -113,8 +119,11 @@ pub fn write(
     options: &Options,
 ) -> io::Result<()> {
     write_format(out, format, document, options)?;
-    let reads = document.scan().map(|scan| scan.hosts.check_reads());
-    reads.unwrap_or(Ok(())).map_err(io::Error::other)
+    let of_scan = document.scan().and_then(|it| it.hosts.check_reads().err());
+    let mut controls = document.record.controls.iter().flatten();
+    let of_controls = controls.find_map(|control| control.hosts.read_error());
+    let error = of_scan.map(|error| error.to_string()).or(of_controls);
+    error.map_or(Ok(()), |error| Err(io::Error::other(error)))
 }
 
 fn write_format(

@@ -1,6 +1,7 @@
 //! Stores what each scan found of each expectation, and gives the spans of a period for
 //! `report --controls`. See docs/controls.md.
 
+mod pages;
 mod read;
 mod runs;
 mod samples;

@@ -1,23 +1,23 @@
 //! Takes the runs of a history's hosts, or one saved scan, and gives the controls of a record.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use chrono::TimeDelta;
 
+use super::pages::ControlPages;
 use super::runs::{self, Run};
 use super::samples::{self, Samples};
 use super::spans::{self, Frame};
+use crate::error::Result;
 use crate::history::error::DbResult;
 use crate::history::fleet::is_whole_inventory;
 use crate::history::shards;
 use crate::history::sql::Connection;
 use crate::history::texts::Parsed;
-use crate::model::{
-    ControlRecord, ControlState, HostControl, HostRecord, HostReport, Period, Sweep, Time,
-};
+use crate::model::{ControlRecord, ControlState, HostRecord, HostReport, Period, Sweep, Time};
 
 /// Collects the controls, one host after the other.
 pub struct ControlReader {
@@ -27,7 +27,7 @@ pub struct ControlReader {
     /// By probe, the starts of the sweeps that ran it on every host.
     whole_sweeps: HashMap<String, Vec<Time>>,
     parsed: Parsed<Samples>,
-    controls: BTreeMap<String, ControlRecord>,
+    controls: ControlPages,
 }
 
 impl ControlReader {
@@ -52,7 +52,7 @@ impl ControlReader {
             max_gap,
             whole_sweeps,
             parsed: Parsed::default(),
-            controls: BTreeMap::new(),
+            controls: ControlPages::default(),
         }
     }
 
@@ -77,24 +77,13 @@ impl ControlReader {
         let relevant = runs[begun.saturating_sub(1)..].iter();
         let settings: BTreeSet<&String> = relevant.flat_map(|run| run.samples.keys()).collect();
         for setting in settings {
-            let entry = self.controls.entry(format!("{probe}.{setting}"));
-            let control = entry.or_insert_with_key(|name| ControlRecord {
-                name: name.clone(),
-                policies: Vec::new(),
-                hosts: Vec::new(),
-            });
-            let spans = spans::divide(&frame, runs, setting, &mut control.policies);
-            let state = spans.iter().map(|span| span.result.state).min();
-            control.hosts.push(HostControl {
-                host: host.clone(),
-                state: state.unwrap_or(ControlState::Unobserved),
-                spans,
-            });
+            let divide = |policies: &mut _| spans::divide(&frame, runs, setting, policies);
+            (self.controls).add(format!("{probe}.{setting}"), host, divide);
         }
     }
 
-    pub fn finish(self) -> Vec<ControlRecord> {
-        self.controls.into_values().collect()
+    pub fn finish(self) -> Result<Vec<ControlRecord>> {
+        self.controls.finish()
     }
 }
 
@@ -103,7 +92,7 @@ pub fn of_scan<'a>(
     sweep: &Sweep,
     reports: impl Iterator<Item = Cow<'a, HostReport>>,
     period: Period,
-) -> Vec<ControlRecord> {
+) -> Result<Vec<ControlRecord>> {
     let (at, end) = (sweep.started_at, sweep.finished_at.max(sweep.started_at));
     let mut reader = ControlReader::new(period, end, end - at, &[]);
     for report in reports {

@@ -67,7 +67,6 @@ pub fn divide(
         (previous, end) = (current, run.last);
     }
     builder.after(end, previous.map(|(_, sample)| sample), why_absent);
-    builder.spans.shrink_to_fit();
     builder.spans
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::{summary, wording};
-use crate::model::{Check, ControlState, Record};
+use crate::model::{Check, ControlRecord, ControlState, HostControl, Record};
 use crate::policy::{control_check, hosts_without_controls, was_never_read};
 use crate::report::integrity;
 use crate::report::markup::Escaped;
@@ -13,7 +13,8 @@ struct Case<'a> {
     /// `failure`, `error` or `skipped`. A case that passed has none.
     element: Option<&'static str>,
     message: String,
-    lines: Vec<String>,
+    /// What the case's text describes.
+    subject: Option<(&'a ControlRecord, &'a HostControl)>,
 }
 
 pub fn write(out: &mut dyn Write, record: &Record) -> io::Result<()> {
@@ -23,20 +24,17 @@ pub fn write(out: &mut dyn Write, record: &Record) -> io::Result<()> {
         name: "seals",
         element: Some(if found.is_open() { "error" } else { "skipped" }),
         message: integrity::message(found),
-        lines: Vec::new(),
+        subject: None,
     }));
     if !breaks.is_empty() {
         suite(out, record, integrity::HISTORY, &breaks)?;
     }
     let mut has_result = false;
     for control in summary::controls(record) {
-        let cases = control.hosts.iter().map(|host| {
+        let hosts = control.hosts.load();
+        let cases = hosts.iter().map(|host| {
             let check = control_check(record.fail_on, control, host);
             has_result |= check != Check::Skipped;
-            let policies = control.policies.iter().enumerate();
-            let policies = policies.filter(|it| host.spans.iter().any(|s| s.policy == Some(it.0)));
-            let policies = policies.map(|(_, it)| format!("policy: {}", wording::policy(it)));
-            let spans = host.spans.iter().map(|span| wording::span(control, span));
             Case {
                 name: &host.host,
                 element: match check {
@@ -46,7 +44,7 @@ pub fn write(out: &mut dyn Write, record: &Record) -> io::Result<()> {
                     _ => Some("skipped"),
                 },
                 message: wording::durations(host),
-                lines: policies.chain(spans).collect(),
+                subject: Some((control, host)),
             }
         });
         suite(out, record, &control.name, &Vec::from_iter(cases))?;
@@ -64,13 +62,22 @@ pub fn write(out: &mut dyn Write, record: &Record) -> io::Result<()> {
                 name,
                 element: Some("error"),
                 message: message.to_owned(),
-                lines: Vec::new(),
+                subject: None,
             }),
     );
     if !errors.is_empty() {
         suite(out, record, "confgap", &errors)?;
     }
     writeln!(out, "</testsuites>")
+}
+
+/// The host's policies, and then its spans.
+fn lines((control, host): (&ControlRecord, &HostControl)) -> Vec<String> {
+    let policies = control.policies.iter().enumerate();
+    let policies = policies.filter(|it| host.spans.iter().any(|s| s.policy == Some(it.0)));
+    let policies = policies.map(|(_, it)| format!("policy: {}", wording::policy(it)));
+    let spans = host.spans.iter().map(|span| wording::span(control, span));
+    policies.chain(spans).collect()
 }
 
 fn suite(out: &mut dyn Write, record: &Record, name: &str, cases: &[Case]) -> io::Result<()> {
@@ -93,8 +100,8 @@ fn suite(out: &mut dyn Write, record: &Record, name: &str, cases: &[Case]) -> io
             Some(element) => write!(out, r#"      <{element} message="{message}">"#)?,
             None => write!(out, "      <system-out>")?,
         }
-        for line in &case.lines {
-            writeln!(out, "{}", Escaped(line))?;
+        for line in case.subject.into_iter().flat_map(lines) {
+            writeln!(out, "{}", Escaped(&line))?;
         }
         let element = case.element.unwrap_or("system-out");
         writeln!(out, "</{element}>\n    </testcase>")?;

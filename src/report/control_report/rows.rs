@@ -80,48 +80,51 @@ fn breaks(record: &Record) -> Vec<ControlResult> {
     results.collect()
 }
 
-fn rows<'a>(record: &'a Record, breaks: &'a [ControlResult]) -> impl Iterator<Item = SpanRow<'a>> {
-    let breaks = breaks.iter().map(|result| SpanRow {
-        schema: SCHEMA,
-        fleet: record.source.fleet.as_deref(),
-        control: integrity::HISTORY,
-        host: integrity::HISTORY,
-        from: record.period.from,
-        to: record.period.to,
-        result,
-        policy: None,
-    });
-    breaks.chain(spans(record))
-}
-
-fn spans(record: &Record) -> impl Iterator<Item = SpanRow<'_>> {
-    summary::controls(record).iter().flat_map(move |control| {
-        control.hosts.iter().flat_map(move |host| {
-            host.spans.iter().map(move |span| SpanRow {
-                schema: SCHEMA,
-                fleet: record.source.fleet.as_deref(),
-                control: &control.name,
-                host: &host.host,
-                from: span.from,
-                to: span.to,
-                result: &span.result,
-                policy: control.policy_of(span),
-            })
-        })
-    })
+/// Visits the breaks, and then every span.
+fn each_row(record: &Record, mut visit: impl FnMut(SpanRow) -> io::Result<()>) -> io::Result<()> {
+    let fleet = record.source.fleet.as_deref();
+    for result in &breaks(record) {
+        visit(SpanRow {
+            schema: SCHEMA,
+            fleet,
+            control: integrity::HISTORY,
+            host: integrity::HISTORY,
+            from: record.period.from,
+            to: record.period.to,
+            result,
+            policy: None,
+        })?;
+    }
+    for control in summary::controls(record) {
+        for host in &*control.hosts.load() {
+            for span in &host.spans {
+                visit(SpanRow {
+                    schema: SCHEMA,
+                    fleet,
+                    control: &control.name,
+                    host: &host.host,
+                    from: span.from,
+                    to: span.to,
+                    result: &span.result,
+                    policy: control.policy_of(span),
+                })?;
+            }
+        }
+    }
+    Ok(())
 }
 
 pub fn write_jsonl(out: &mut dyn Write, record: &Record) -> io::Result<()> {
-    json::lines(out, rows(record, &breaks(record)))
+    each_row(record, |row| json::line(out, &row))
 }
 
 pub fn write_csv(out: &mut dyn Write, record: &Record) -> io::Result<()> {
     let mut writer = csv::Writer::from_writer(out);
     let titles = COLUMNS.iter().map(|column| column.0);
     writer.write_record(titles).map_err(io_error)?;
-    for row in rows(record, &breaks(record)) {
+    each_row(record, |row| {
         let cells = COLUMNS.iter().map(|(_, cell)| escape_formula(cell(&row)));
-        writer.write_record(cells).map_err(io_error)?;
-    }
+        writer.write_record(cells).map_err(io_error)
+    })?;
     writer.flush()
 }

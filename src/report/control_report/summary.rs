@@ -1,6 +1,6 @@
 //! Takes a record's controls, and gives the totals and the groups that a person reads.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::wording;
 use crate::model::{ControlPolicy, ControlRecord, ControlState, HostControl, Period, Record};
@@ -12,7 +12,6 @@ pub const NO_CONTROLS: &str = "No scan checked an expectation in this period, so
                                proved. State some with `expect` or `profiles` in the settings.";
 pub const INCOMPLETE: &str =
     "The record is incomplete at the end of the period. A report without --controls says why.";
-pub const EXCEPTIONS: &str = "Violations, waivers and times not known";
 pub const POLICY_TITLES: [&str; 7] = [
     "Control",
     "Title",
@@ -22,7 +21,6 @@ pub const POLICY_TITLES: [&str; 7] = [
     "In force",
     "Values",
 ];
-pub const EXCEPTION_TITLES: [&str; 5] = ["State", "When", "Hosts", "Controls", "Detail"];
 
 pub fn controls(record: &Record) -> &[ControlRecord] {
     record.controls.as_deref().unwrap_or_default()
@@ -31,21 +29,23 @@ pub fn controls(record: &Record) -> &[ControlRecord] {
 /// How many pairs of a control and a host have each state.
 pub fn counts(record: &Record) -> BTreeMap<ControlState, usize> {
     let mut counts = BTreeMap::new();
-    for host in controls(record).iter().flat_map(|control| &control.hosts) {
-        *counts.entry(host.state).or_default() += 1;
+    for control in controls(record) {
+        for host in &*control.hosts.load() {
+            *counts.entry(host.state).or_default() += 1;
+        }
     }
     counts
 }
 
 /// The totals, and the hosts that they leave out.
-pub fn totals(record: &Record) -> Vec<String> {
+pub fn totals(record: &Record, counts: &BTreeMap<ControlState, usize>) -> Vec<String> {
     let all = controls(record);
     if all.is_empty() {
         return vec![NO_CONTROLS.to_owned()];
     }
     let others = hosts_without_controls(record);
     let hosts = count(record.hosts.len() - others.len(), "host");
-    let counts = counts(record).into_iter();
+    let counts = counts.iter();
     let counts = Vec::from_iter(counts.map(|(state, n)| format!("{n} {state}"))).join(", ");
     let mut lines = vec![format!(
         "{} on {hosts}. By the worst state of each control on each host: {counts}.",
@@ -80,10 +80,10 @@ impl PolicyUse<'_> {
 }
 
 /// The control's policies, oldest first.
-pub fn policies(control: &ControlRecord) -> Vec<PolicyUse<'_>> {
+pub fn policies<'a>(control: &'a ControlRecord, hosts: &[HostControl]) -> Vec<PolicyUse<'a>> {
     let uses = control.policies.iter().enumerate();
     let uses = uses.filter_map(|(at, policy)| {
-        let all = || control.hosts.iter().flat_map(|host| &host.spans);
+        let all = || hosts.iter().flat_map(|host| &host.spans);
         let spans = || all().filter(|span| span.policy == Some(at));
         let has_it = |host: &&HostControl| host.spans.iter().any(|span| span.policy == Some(at));
         Some(PolicyUse {
@@ -92,7 +92,7 @@ pub fn policies(control: &ControlRecord) -> Vec<PolicyUse<'_>> {
                 from: spans().map(|span| span.from).min()?,
                 to: spans().map(|span| span.to).max()?,
             },
-            hosts: control.hosts.iter().filter(has_it).count(),
+            hosts: hosts.iter().filter(has_it).count(),
             values: wording::values(spans()),
         })
     });
@@ -105,7 +105,7 @@ pub fn policies(control: &ControlRecord) -> Vec<PolicyUse<'_>> {
 pub fn policy_rows(record: &Record) -> Vec<[String; 7]> {
     let mut rows = Vec::new();
     for control in controls(record) {
-        let uses = policies(control);
+        let uses = policies(control, &control.hosts.load());
         if uses.is_empty() {
             let mut row: [String; 7] = Default::default();
             (row[0], row[6]) = (control.name.clone(), "no scan saw a value".to_owned());
@@ -131,8 +131,8 @@ pub fn policy_rows(record: &Record) -> Vec<[String; 7]> {
 }
 
 /// The hosts that have the same state, values and durations, the worst first.
-pub fn alike_hosts(control: &ControlRecord) -> Vec<Vec<&HostControl>> {
-    let hosts = control.hosts.iter().map(|host| {
+pub fn alike_hosts(hosts: &[HostControl]) -> Vec<Vec<&HostControl>> {
+    let hosts = hosts.iter().map(|host| {
         let values = wording::values(host.spans.iter());
         ((values, wording::durations(host)), host)
     });
@@ -145,50 +145,8 @@ pub fn host_names(hosts: &[&HostControl]) -> String {
     names::list(&Vec::from_iter(hosts.iter().map(|it| &*it.host)))
 }
 
-/// The rows under [`EXCEPTION_TITLES`], the worst first. One outage or reload is one row, however
-/// many controls and hosts it concerns.
-pub fn exceptions(record: &Record) -> Vec<[String; 5]> {
-    let spans = controls(record).iter().flat_map(|control| {
-        control.hosts.iter().flat_map(move |host| {
-            let spans = host.spans.iter();
-            let spans = spans.filter(|span| span.result.state <= ControlState::Unknown);
-            spans.map(move |span| {
-                let detail = wording::detail(control, span);
-                let event = (span.result.state, span.from, span.to, detail);
-                ((event, &*host.host), &*control.name)
-            })
-        })
-    });
-    let by_host = grouped(spans).into_iter();
-    let mut events = grouped(by_host.map(|((event, host), names)| ((event, names), host)));
-    events.sort_keys();
-    let rows = events.into_iter().map(|((event, controls), hosts)| {
-        let (state, from, to, detail) = event;
-        [
-            state.to_string(),
-            phrases::period(Period { from, to }),
-            names::list(&hosts),
-            control_names(&controls),
-            detail,
-        ]
-    });
-    rows.collect()
-}
-
-/// The names if they are few, or else their number and their services.
-fn control_names(names: &[&str]) -> String {
-    if names.len() <= 3 {
-        return names.join(", ");
-    }
-    let probes: BTreeSet<&str> = names.iter().filter_map(|it| it.split('.').next()).collect();
-    let probes = Vec::from_iter(probes).join(", ");
-    format!("{} controls of {probes}", names.len())
-}
-
-/// Cuts the rows to `most`, and gives the sentence that says so.
-pub fn limit<T>(rows: &mut Vec<T>, most: usize) -> Option<String> {
-    let more = rows.len().checked_sub(most).filter(|&more| more > 0)?;
-    rows.truncate(most);
-    let more = count(more, "more row");
-    Some(format!("Left out: {more}. CSV and JSON have every span."))
+/// The sentence under a table that was cut. `about` goes before the number of rows.
+pub fn left_out(about: &str, rows: usize) -> String {
+    let more = count(rows, "more row");
+    format!("Left out: {about}{more}. CSV and JSON have every span.")
 }

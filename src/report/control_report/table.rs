@@ -4,7 +4,7 @@ use std::io;
 
 use anstyle::Style;
 
-use super::{summary, wording};
+use super::{exceptions, summary, wording};
 use crate::model::{ControlRecord, ControlState, Exit, HostControl, Record};
 use crate::report::options::Options;
 use crate::report::page::{DIM, GREEN, PLAIN, Page, RED, YELLOW};
@@ -26,23 +26,23 @@ pub fn write(page: &mut Page, record: &Record, options: &Options) -> io::Result<
     for control in summary::controls(record) {
         self::control(page, control, options)?;
     }
-    let mut exceptions = summary::exceptions(record);
-    let left_out = summary::limit(&mut exceptions, MAX_EXCEPTIONS);
-    if !exceptions.is_empty() {
-        page.heading(summary::EXCEPTIONS)?;
+    let (rows, left_out) = exceptions::rows(record, MAX_EXCEPTIONS);
+    if !rows.is_empty() {
+        page.heading(exceptions::HEADING)?;
     }
-    for [state, when, hosts, controls, detail] in exceptions {
+    for [state, when, hosts, controls, detail] in rows {
         let text = format!("{controls} on {hosts}, {when}: {detail}");
         page.hanging(2, &format!("{state:12}"), PLAIN, &text)?;
     }
     left_out.iter().try_for_each(|it| page.text(2, DIM, it))?;
     page.gap();
-    for line in summary::totals(record).iter().chain(&record.notes) {
+    let counts = summary::counts(record);
+    for line in summary::totals(record, &counts).iter().chain(&record.notes) {
         page.plain(line)?;
     }
     if !options.is_quiet() {
         integrity::status(page, record)?;
-        let states = summary::counts(record).into_keys();
+        let states = counts.into_keys();
         page.items(
             DIM,
             states.map(|it| format!("{it}: {}", wording::meaning(it))),
@@ -52,7 +52,8 @@ pub fn write(page: &mut Page, record: &Record, options: &Options) -> io::Result<
 }
 
 fn control(page: &mut Page, control: &ControlRecord, options: &Options) -> io::Result<()> {
-    let policies = summary::policies(control);
+    let all = control.hosts.load();
+    let policies = summary::policies(control, &all);
     let title = (policies.iter().rev()).find_map(|it| it.policy.about.title.as_ref());
     let title = optional(title, |title| format!(": {title}"));
     page.heading(&format!("{}{title}", control.name))?;
@@ -61,7 +62,7 @@ fn control(page: &mut Page, control: &ControlRecord, options: &Options) -> io::R
         let text = format!("{}{extent}", wording::policy(it.policy));
         page.hanging(2, &format!("{:16}", "policy"), PLAIN, &text)?;
     }
-    let (mut groups, mut more) = (summary::alike_hosts(control), 0);
+    let (mut groups, mut more) = (summary::alike_hosts(&all), 0);
     if options.explain {
         groups = Vec::from_iter(groups.into_iter().flatten().map(|host| vec![host]));
     } else if groups.len() > MAX_GROUPS {

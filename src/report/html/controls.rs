@@ -3,10 +3,11 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use super::tables::{html_table, table};
 use crate::model::{ControlRecord, ControlState, HostControl, Record};
-use crate::report::control_report::{summary, wording};
+use crate::report::control_report::{exceptions, summary, wording};
 use crate::report::markup::Escaped;
 use crate::report::names::grouped;
 use crate::report::phrases::count;
@@ -24,7 +25,7 @@ const MAX_HOSTS: usize = 1000;
 const MAX_EXCEPTIONS: usize = 300;
 
 /// A state, and the percentage of the time in that state if it is not all.
-type Cell = Option<(ControlState, Option<i64>)>;
+type Cell = Option<(ControlState, Option<u8>)>;
 
 fn mark(state: ControlState) -> &'static str {
     match state {
@@ -41,14 +42,15 @@ fn mark(state: ControlState) -> &'static str {
 
 pub fn write(out: &mut dyn Write, record: &Record) -> io::Result<()> {
     writeln!(out, "<section id=\"controls\">\n<ul class=\"summary\">")?;
-    for line in summary::totals(record).iter().chain(&record.notes) {
+    let counts = summary::counts(record);
+    for line in summary::totals(record, &counts).iter().chain(&record.notes) {
         writeln!(out, "<li>{}</li>", Escaped(line))?;
     }
     writeln!(out, "</ul>")?;
     let controls = summary::controls(record);
     if !controls.is_empty() {
         writeln!(out, "<h2>Control matrix</h2>")?;
-        legend(out, record)?;
+        legend(out, counts.into_keys())?;
         let columns = match record.hosts.len() > MAX_SEPARATE {
             true => MAX_COLUMNS_BESIDE_MANY,
             false => MAX_COLUMNS,
@@ -66,9 +68,9 @@ pub fn write(out: &mut dyn Write, record: &Record) -> io::Result<()> {
     writeln!(out, "</section>\n<h2 class=\"part\">Windows</h2>")
 }
 
-fn legend(out: &mut dyn Write, record: &Record) -> io::Result<()> {
+fn legend(out: &mut dyn Write, states: impl Iterator<Item = ControlState>) -> io::Result<()> {
     writeln!(out, "<ul class=\"legend\">")?;
-    for state in summary::counts(record).into_keys() {
+    for state in states {
         let (mark, meaning) = (mark(state), wording::meaning(state));
         writeln!(
             out,
@@ -95,12 +97,8 @@ fn parts(controls: &[ControlRecord], columns: usize) -> Vec<&[ControlRecord]> {
         to += group.len();
     }
     parts.push(&controls[from..to]);
-    parts.sort_by_key(|part| {
-        part.iter()
-            .flat_map(|it| &it.hosts)
-            .map(|it| it.state)
-            .min()
-    });
+    let worst = |control: &ControlRecord| control.hosts.load().iter().map(|it| it.state).min();
+    parts.sort_by_cached_key(|part| part.iter().filter_map(worst).min());
     parts
 }
 
@@ -133,14 +131,14 @@ fn cell(host: &HostControl) -> Cell {
         .map(ms)
         .sum();
     let own = ms(host.state);
-    Some((host.state, (own < all).then(|| own * 100 / all)))
+    Some((host.state, (own < all).then(|| (own * 100 / all) as u8)))
 }
 
 fn matrix(out: &mut dyn Write, record: &Record, controls: &[ControlRecord]) -> io::Result<()> {
-    let mut cells: HashMap<&str, Vec<Cell>> = HashMap::new();
+    let mut cells: HashMap<Arc<str>, Vec<Cell>> = HashMap::new();
     for (column, control) in controls.iter().enumerate() {
-        for host in &control.hosts {
-            let row = cells.entry(&host.host);
+        for host in &*control.hosts.load() {
+            let row = cells.entry(host.host.clone());
             row.or_insert_with(|| vec![None; controls.len()])[column] = cell(host);
         }
     }
@@ -218,14 +216,13 @@ fn row(out: &mut dyn Write, names: &[&str], cells: &[Cell]) -> io::Result<()> {
 }
 
 fn exceptions(out: &mut dyn Write, record: &Record) -> io::Result<()> {
-    let mut rows = summary::exceptions(record);
-    writeln!(out, "<h2>{}</h2>", summary::EXCEPTIONS)?;
+    let (rows, left_out) = exceptions::rows(record, MAX_EXCEPTIONS);
+    writeln!(out, "<h2>{}</h2>", exceptions::HEADING)?;
     if rows.is_empty() {
         return writeln!(out, "<p class=\"empty\">None.</p>");
     }
-    let left_out = summary::limit(&mut rows, MAX_EXCEPTIONS);
     writeln!(out, "<div class=\"exceptions\">")?;
-    table(out, summary::EXCEPTION_TITLES, &rows)?;
+    table(out, exceptions::TITLES, &rows)?;
     writeln!(out, "</div>")?;
     (left_out.iter()).try_for_each(|it| writeln!(out, "<p class=\"left-out\">{it}</p>"))
 }

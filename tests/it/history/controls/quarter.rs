@@ -104,13 +104,14 @@ fn enlarged(mut record: Record, copies: usize) -> Record {
         }));
     }
     for control in record.controls.iter_mut().flatten() {
-        let hosts = std::mem::take(&mut control.hosts);
+        let (hosts, mut all) = (control.hosts.load(), Vec::new());
         for copy in 0..copies {
-            control.hosts.extend(hosts.iter().map(|host| HostControl {
+            all.extend(hosts.iter().map(|host| HostControl {
                 host: name(&host.host, copy),
                 ..host.clone()
             }));
         }
+        control.hosts = confgap::model::LazyList::InMemory(all);
     }
     (record.windows, record.incidents) = Default::default();
     record
