@@ -167,7 +167,7 @@ impl SpoolFile {
                 folder,
                 length: 0,
             }),
-            Err(error) => Err((folder, error.kind().into())),
+            Err(error) => Err((folder, error)),
         }
     }
 
