@@ -10,8 +10,9 @@ use tokio::time::{Instant, sleep};
 use super::workers::{WorkerPool, stalled};
 use crate::model::{Cause, Failure, Stage};
 
-/// Each fork needs almost a megabyte. At 50 ms per round trip, this many keep two cores busy.
-const DEFAULT_FORKS: u64 = 192;
+/// A login and two rounds take twelve round trips. At 50 ms each, this many forks visit 100,000
+/// hosts in four minutes. Each fork needs over a megabyte while its host is read.
+const DEFAULT_FORKS: u64 = 256;
 /// A process has three pipes and a handle: a ProxyCommand, `ssh`, or a local shell.
 const FILES_PER_PROCESS: u64 = 4;
 /// A host needs one process, and as many files again for a live check, the agent or a name lookup.

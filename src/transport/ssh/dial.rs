@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use tokio::io::{AsyncRead, ReadBuf};
+use tokio::io::{AsyncRead, BufReader, ReadBuf};
 use tokio::net::tcp::OwnedReadHalf;
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -28,7 +28,9 @@ pub async fn tcp(endpoint: &Endpoint, deadline: Instant) -> Result<Box<dyn Strea
         match timeout(share, connect(address, source)).await {
             Ok(Ok(stream)) => {
                 let (reader, writer) = stream.into_split();
-                return Ok(Box::new(tokio::io::join(QuickAck(reader), writer)));
+                // russh reads each packet in two pieces, and a host sends many small packets.
+                let reader = BufReader::new(QuickAck(reader));
+                return Ok(Box::new(tokio::io::join(reader, writer)));
             }
             // This error can also mean that the local ports have run out, which is worth a retry.
             Ok(Err(cause))
