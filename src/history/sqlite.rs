@@ -144,6 +144,8 @@ fn connect(path: &Path, create: bool) -> DbResult<Connection> {
     let mut connection = Connection::open_with_flags(path, flags)?;
     connection.busy_handler(Some(wait))?;
     connection.set_prepared_statement_cache_capacity(128);
+    // Otherwise SQLite plans with the parameters' values, and so compiles a query for each call.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     let began = Instant::now();
     loop {
         let version = version(&connection, path).inspect_err(|_| {
@@ -307,5 +309,24 @@ impl ToSql for Value<'_> {
             Self::Integer(number) => ValueRef::Integer(number),
             Self::Text(text) => ValueRef::Text(text.as_bytes()),
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rusqlite::StatementStatus;
+
+    use super::*;
+
+    #[test]
+    fn a_query_is_compiled_once_for_all_hosts() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = create(&folder.path().join("history.db")).unwrap();
+        let sql = "SELECT max(id) FROM controls WHERE host = ?1 AND last_at <= ?2 GROUP BY probe";
+        let mut query = file.prepare(sql).unwrap();
+        for host in 0..3 {
+            assert!(!query.exists((host, host)).unwrap());
+        }
+        assert_eq!(query.get_status(StatementStatus::RePrepare), 0);
     }
 }

@@ -6,6 +6,9 @@ use crate::text::shell_word;
 const RAW_BYTE_BASE: u32 = 0x10_FF00;
 
 pub fn to_text(bytes: &[u8]) -> String {
+    if let Ok(text) = str::from_utf8(bytes) {
+        return text.to_owned();
+    }
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         text.push_str(chunk.valid());
