@@ -72,7 +72,8 @@ class Kind:
         # Without a new boot, every host would have a closed window for its sshd.
         host.play(f"{EVERY_HOST}{self.files}")
         host.reboot()
-        host.play(f"start {self.units}; {self.edit}")
+        show_log = "{ journalctl -qb -o cat -n 15 >&2; false; }"
+        host.play(f"systemctl start {self.units} || {show_log}; pause; {self.edit}")
 
     @property
     def verdicts(self) -> dict[str, str]:
