@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use futures::join;
 
-use super::paths::{fs_for, touched, unchanged_since, unreadable};
+use super::paths::{fs_for, redactor, touched, unchanged_since, unreadable};
 use super::text;
 use crate::host::context::Host;
 use crate::host::sums;
@@ -46,6 +46,7 @@ pub fn is_volatile(path: &str) -> bool {
 /// Reads `wanted`, and whatever else the baseline has.
 pub async fn read(
     host: &Host<'_>,
+    fs: &Fs<'_>,
     probe: &Probe,
     wanted: Wanted<'_>,
     before: &Scope,
@@ -54,7 +55,8 @@ pub async fn read(
     let own = wanted.iter().map(|(path, &(how, text))| (path, how, text));
     let earlier = (before.files.iter()).filter(|(path, _)| !wanted.contains_key(*path));
     let all: Vec<_> = (own.chain(earlier.map(|(path, &how)| (path, how, None)))).collect();
-    let reads = (all.iter()).map(|&(path, syntax, text)| read_one(host, probe, path, syntax, text));
+    let reads =
+        (all.iter()).map(|&(path, syntax, text)| read_one(host, fs, probe, path, syntax, text));
     let part = &mut collected.part;
     for (&(path, syntax, _), read) in all.iter().zip(join_all(reads).await) {
         let leftover = !wanted.contains_key(path);
@@ -83,6 +85,7 @@ pub async fn link_at(host: &Host<'_>, path: &str) -> Option<Stat> {
 
 async fn read_one(
     host: &Host<'_>,
+    fs: &Fs<'_>,
     probe: &Probe,
     path: &str,
     syntax: Syntax,
@@ -122,7 +125,7 @@ async fn read_one(
             found.item.about += &about(stat);
             if stat.is_regular() && syntax != Syntax::Access {
                 let file = (path, &resolved, stat);
-                match content(host, probe, file, syntax, known, &mut found.item).await {
+                match content(host, fs, probe, file, syntax, known, &mut found.item).await {
                     Some(redacted) => text = redacted,
                     None => return FileRead::Unread,
                 }
@@ -145,6 +148,7 @@ pub fn about(stat: &Stat) -> String {
 /// Sets the item's digest, and gives the text that may be kept. `None` if it cannot be read.
 async fn content(
     host: &Host<'_>,
+    fs: &Fs<'_>,
     probe: &Probe,
     (path, resolved, stat): (&str, &Resolved, &Stat),
     syntax: Syntax,
@@ -162,8 +166,8 @@ async fn content(
     });
     // A listed file may be one that a playbook ties to a service, wherever it is.
     let fs = match probe.state().is_some() && syntax != Syntax::Public {
-        true => fs_for(host, real),
-        false => host.fs.clone(),
+        true => fs_for(fs, real),
+        false => fs.clone(),
     };
     let (sum, raw) = match known.is_none() && !only_hashed && may_show(syntax, resolved, stat) {
         true => sum_and_text(&fs, real, stat).await,
@@ -179,7 +183,7 @@ async fn content(
         None => sum?,
     };
     item.digest = Some(host.key.digest(counted.as_bytes()));
-    let redacted = raw.and_then(|raw| text::stored(host.redactor, probe, path, syntax, &raw));
+    let redacted = raw.and_then(|raw| text::stored(&redactor(host), probe, path, syntax, &raw));
     let known = known.filter(|_| stat.size <= MAX_TEXT_BYTES);
     Some(redacted.or(known.map(str::to_owned)))
 }

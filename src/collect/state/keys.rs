@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::files::{about, is_volatile};
 use super::lines::named;
-use super::paths::{WholeFile, read_login_file, read_whole, unchanged_since, unreadable};
+use super::paths::{WholeFile, read_login_file, read_whole, redactor, unchanged_since, unreadable};
 use super::text::without_comments;
 use crate::host::context::Host;
 use crate::host::process;
@@ -110,7 +110,7 @@ pub async fn read(host: &Host<'_>, state: &State, located: Result<KeyFiles, Gap>
         part.lists.insert(path.clone(), at);
         let access = access(host, path).await;
         let lines = without_comments(text.as_deref().unwrap_or_default());
-        for (fingerprint, about) in lines.filter_map(|line| key(host.redactor, line)) {
+        for (fingerprint, about) in lines.filter_map(|line| key(&redactor(host), line)) {
             let item = (items.entry(format!("{word}:{user}:{fingerprint}"))).or_default();
             item.0.insert(format!("file: {path}\n{access}{about}"));
             item.1 = item.1.max(at).max(general);

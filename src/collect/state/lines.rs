@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 
-use super::paths::{read_whole, unchanged_since, unreadable};
+use super::paths::{read_whole, redactor, unchanged_since, unreadable};
 use crate::host::context::Host;
 use crate::model::{Found, Gap, Item, PartFacts, Time};
 use crate::probe::Globs;
@@ -38,7 +38,7 @@ pub async fn read(host: &Host<'_>, state: &State) -> PartFacts {
                 return Ok(BTreeMap::new());
             };
             since = since.max(Some(at));
-            parse_cached(host.redactor, (&recipe, number), source, &text)
+            parse_cached(&redactor(host), (&recipe, number), source, &text)
         });
         match parsed {
             Ok(parsed) => (parsed.into_iter())

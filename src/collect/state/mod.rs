@@ -1,8 +1,8 @@
 //! Takes a host's probes, and gives what a baseline holds: the services' files and the host's state.
 //!
-//! It adds no round to a usual scan, because each step runs beside a phase of the services:
-//! [`locate`] beside all of them, [`read_stopped`] beside the running services, and [`read`] beside
-//! the last check. Only `read` fetches the items, so that this takes one round and few processes.
+//! It adds no round to a usual scan, because each step runs beside the services: [`locate`] beside
+//! all their phases, [`read_stopped`] beside the running services, and [`read`] beside the last
+//! check. The state probes' items are fetched together, so that this takes few processes.
 
 mod expand;
 mod files;
@@ -20,6 +20,7 @@ use crate::host::context::Host;
 use crate::model::{Gap, Scope, ServiceFacts, StateFacts, Syntax, files_of};
 use crate::probe::state::{Files, State};
 use crate::probe::{Globs, Probe};
+use crate::remote::fs::Fs;
 use expand::Expansion;
 use files::{ProbeFacts, Wanted};
 use keys::KeyFiles;
@@ -36,9 +37,11 @@ struct Part<'a> {
     /// The rest is what was found for a state probe.
     expansions: Vec<Expansion>,
     key_files: Option<Result<KeyFiles, Gap>>,
+    /// Set if its items did not have to wait for the services.
+    collected: Option<ProbeFacts>,
 }
 
-/// Finds the files that the state probes cover. It needs nothing from the services.
+/// Finds the files that the probes cover, and reads the items that need nothing from the services.
 pub async fn locate<'a>(host: &'a Host<'a>) -> Located<'a> {
     static NOTHING: Scope = Scope::EMPTY;
     let Some(watch) = &host.options.watch else {
@@ -63,10 +66,21 @@ pub async fn locate<'a>(host: &'a Host<'a>) -> Located<'a> {
             before,
             expansions,
             key_files,
+            collected: None,
         }
     };
     let probes = host.probes.own.probes();
-    Located(join_all(probes.filter(|it| it.libraries().is_none()).map(locate)).await)
+    let mut parts = join_all(probes.filter(|it| it.libraries().is_none()).map(locate)).await;
+    let fs = host.fs.clone().with_own_limit_on_access_times();
+    let read = async |part: &mut Part<'a>| {
+        let probe = part.probe;
+        // A listed file may be a service's config, whose access time the service must see first.
+        if let Some(state) = probe.state().filter(|_| part.before.listed.is_empty()) {
+            part.collected = Some(read_state(host, &fs, state, part).await);
+        }
+    };
+    join_all(parts.iter_mut().map(read)).await;
+    Located(parts)
 }
 
 async fn locate_state(
@@ -102,7 +116,7 @@ pub fn read_stopped<'a>(
     services::read_stopped(host, if has_baselines { instances } else { &[] })
 }
 
-/// Reads every item. `None` in a scan without baselines.
+/// Reads the remaining items, and gives all of them. `None` in a scan without baselines.
 pub async fn read(
     host: &Host<'_>,
     Located(parts): Located<'_>,
@@ -110,11 +124,12 @@ pub async fn read(
     services: &[ServiceFacts],
 ) -> Option<StateFacts> {
     host.options.watch.as_ref()?;
-    let read = async |part: Part<'_>| {
+    let read = async |mut part: Part<'_>| {
         let (name, probe) = (part.name.clone(), part.probe);
-        let collected = match probe.state() {
-            Some(state) => read_state(host, state, part).await,
-            None => services::read(host, probe, services, known, part.before).await,
+        let collected = match (part.collected.take(), probe.state()) {
+            (Some(collected), _) => collected,
+            (None, Some(state)) => read_state(host, &host.fs, state, &mut part).await,
+            (None, None) => services::read(host, probe, services, known, part.before).await,
         };
         (name, probe.name.clone(), collected)
     };
@@ -128,16 +143,22 @@ pub async fn read(
     Some(facts)
 }
 
-async fn read_state(host: &Host<'_>, state: &State, part: Part<'_>) -> ProbeFacts {
+async fn read_state(
+    host: &Host<'_>,
+    fs: &Fs<'_>,
+    state: &State,
+    part: &mut Part<'_>,
+) -> ProbeFacts {
     let mut collected = ProbeFacts::default();
     let mut wanted = Wanted::new();
-    for expansion in part.expansions {
+    for expansion in part.expansions.drain(..) {
         expansion.add_to(&mut wanted, &mut collected.part);
     }
     collected.part.scope.listed.clone_from(&part.before.listed);
-    let files = files::read(host, part.probe, wanted, part.before, &mut collected);
+    let key_files = part.key_files.take();
+    let files = files::read(host, fs, part.probe, wanted, part.before, &mut collected);
     let ((), named) = join!(files, async {
-        match part.key_files {
+        match key_files {
             Some(files) => keys::read(host, state, files).await,
             None => lines::read(host, state).await,
         }

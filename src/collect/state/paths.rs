@@ -7,8 +7,15 @@ use crate::host::context::Host;
 use crate::host::files::Reader;
 use crate::model::{Gap, Time};
 use crate::probe::Globs;
+use crate::redact::Redactor;
 use crate::remote::fs::{Fs, Lookup, MAX_FILE_BYTES, Resolved, parent};
 use crate::remote::stat::Stat;
+
+/// The words that a host's redactor has masked are also removed from the services' messages. That
+/// must not happen to the ordinary words of a cron job, so the state has redactors of its own.
+pub fn redactor(host: &Host<'_>) -> Redactor {
+    Redactor::new(host.key.clone())
+}
 
 pub fn unreadable(host: &Host<'_>, path: &str) -> Gap {
     let reader = Reader {
@@ -54,10 +61,10 @@ pub fn touched(resolved: &Resolved) -> Time {
 
 /// The way to read a file. Keeping its access time takes processes on the host, and that of one of
 /// the system's own files is never evidence of a load.
-pub fn fs_for<'a>(host: &Host<'a>, real: &str) -> Fs<'a> {
+pub fn fs_for<'a>(fs: &Fs<'a>, real: &str) -> Fs<'a> {
     match RULES.never_paths.matches(real) {
-        true => host.fs.clone().keeping_no_access_time(),
-        false => host.fs.clone(),
+        true => fs.clone().keeping_no_access_time(),
+        false => fs.clone(),
     }
 }
 
@@ -66,7 +73,7 @@ pub type WholeFile = Result<(Option<String>, Time), Gap>;
 
 pub async fn read_whole(host: &Host<'_>, path: &str) -> WholeFile {
     let resolved = host.fs.resolve(path).await;
-    read_resolved(host, &fs_for(host, &resolved.real), path, &resolved).await
+    read_resolved(host, &fs_for(&host.fs, &resolved.real), path, &resolved).await
 }
 
 /// As [`read_whole`], for a file that sshd reads at any login. Its access time shows no load.

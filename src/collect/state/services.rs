@@ -140,7 +140,7 @@ pub async fn read(
         expansion.add_to(&mut wanted, &mut collected.part);
     }
     collected.part.scope.forks.clone_from(&scope.forks);
-    files::read(host, probe, wanted, before, &mut collected).await;
+    files::read(host, &host.fs, probe, wanted, before, &mut collected).await;
     collected
 }
 

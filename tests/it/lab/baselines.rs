@@ -296,7 +296,7 @@ fn a_baseline_adds_no_round_and_few_processes_however_many_files() {
     succeeds(&lab, &format!("baseline save {}", all.join(" ")));
     let plain = Vec::from_iter(flags(SERVICES).chain(["--no-history"]));
     let (_, plain_rounds, plain_processes) = cost(&lab, &plain);
-    let (scan, rounds, processes) = cost(&lab, &[&all[..], &["--baseline"]].concat());
+    let (scan, rounds, processes) = cost(&lab, &[&all[..], &["--baseline", "--full"]].concat());
     assert_eq!(scan.code, 0, "{:#}", scan.report);
     assert_eq!(scan.host("web")["baseline"]["state"], "saved");
     let counts = format!(
