@@ -40,7 +40,9 @@ impl Phase {
     /// Runs `work`. The debug log names this phase in each round in which `work` asks something.
     pub fn run<T>(self, work: impl Future<Output = T>) -> impl Future<Output = T> {
         let position = match self {
-            Self::Loads | Self::Validate | Self::Live | Self::IdleUnits => Position::Late,
+            Self::Loads | Self::Validate | Self::Live | Self::IdleUnits | Self::State => {
+                Position::Late
+            }
             Self::Recheck => Position::Recheck,
             _ => Position::Other,
         };
