@@ -17,11 +17,14 @@ import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
 import grade
+import history
 import image
+import repeat
 import scenario as scenarios
 import sudo_rule
 from image import HERE, SUITE, LabError
@@ -35,6 +38,7 @@ class Outcome:
     report: str = ""
     note: str = ""
     by_rule: Counter[str] = field(default_factory=Counter)
+    repeated: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass(frozen=True)
@@ -42,20 +46,23 @@ class Scanner:
     binary: Path
     recordings: Path | None
     rule: str | None  # The read-only sudo rule, if each scan is repeated through it
+    repeats: bool = False  # Whether repeat scans are compared with full ones
 
-    def scan(self, lab: Lab, scenario: Scenario, by_rule: bool = False) -> sudo_rule.Scan:
+    def run(self, lab: Lab, scenario: Scenario, more: list[str | Path]) -> sudo_rule.Scan:
         argv: list[str | Path] = [self.binary, "scan", "-i", lab.inventory, "--format", "json"]
         argv += [] if scenario.probe == "*" else ["--probe", scenario.probe]
-        argv += scenario.args
+        return lab.run(*argv, *scenario.args, *more)
+
+    def scan(self, lab: Lab, scenario: Scenario, by_rule: bool = False) -> sudo_rule.Scan:
         several = len(scenario.steps) > 1
-        history = lab.state / ("rule-history.db" if by_rule else "history.db")
-        argv += ["--history", history] if several else ["--no-history"]
+        database = lab.state / ("rule-history.db" if by_rule else "history.db")
+        argv: list[str | Path] = ["--history", database] if several else ["--no-history"]
         if by_rule:
             argv += ["--become-read-only"]
         elif self.recordings:
             shutil.rmtree(self.recordings / scenario.name, ignore_errors=True)
             argv += ["--record", self.recordings / scenario.name]
-        return lab.run(*argv)
+        return self.run(lab, scenario, argv)
 
 
 def true_times(host: Host, marks: str) -> grade.Times:
@@ -78,6 +85,14 @@ def remedy_faults(scenario: Scenario, lab: Lab, scanner: Scanner, report: grade.
     return [f"a scan exits {code} after {commands}"] if code else []
 
 
+def leaks(scenario: Scenario, lab: Lab, scans: list[sudo_rule.Scan]) -> bool:
+    if scenario.secret is None:
+        return False
+    written = "".join(scan.stdout + scan.stderr for scan in scans).encode()
+    written += b"".join(map(history.contents, lab.state.glob("*history.db")))
+    return scenario.secret.encode() in written
+
+
 def play(scenario: Scenario, lab: Lab, scanner: Scanner | None) -> Outcome:
     """Play one scenario on a fresh host. A LabError is not the scanner's fault."""
     (host,) = lab.up(["host"])
@@ -93,7 +108,11 @@ def play(scenario: Scenario, lab: Lab, scanner: Scanner | None) -> Outcome:
     if rule:
         sudo_rule.install(host.folder / "root", rule)
     scans, rule_scans, marks = [], [], ""
-    for step in scenario.steps:
+    repeats = None
+    if scanner and scanner.repeats:
+        repeats = repeat.Comparison(partial(scanner.run, lab, scenario), lab.state)
+        repeats.start()
+    for number, step in enumerate(scenario.steps, 1):
         if step == "reboot":
             host.reboot()
         else:
@@ -102,6 +121,8 @@ def play(scenario: Scenario, lab: Lab, scanner: Scanner | None) -> Outcome:
             scans.append(scanner.scan(lab, scenario))
         if scanner and rule:  # Second, so that the graded scan sees the host as the step left it.
             rule_scans.append(scanner.scan(lab, scenario, by_rule=True))
+        if repeats:
+            repeats.after_step(number)
     host.play(f"{scenario.prelude}\n{scenario.proof}")
     if not scanner:
         return Outcome([])
@@ -120,13 +141,16 @@ def play(scenario: Scenario, lab: Lab, scanner: Scanner | None) -> Outcome:
     for as_root, by_rule in zip(scans, rule_scans, strict=bool(rule)):
         comparison.add_scans(as_root, by_rule)
     found += comparison.faults
-    written = "".join(scan.stdout + scan.stderr for scan in scans + rule_scans).encode()
-    written += b"".join(p.read_bytes() for p in lab.state.glob("*history.db*") if p.is_file())
-    if scenario.secret is not None and scenario.secret.encode() in written:
-        found.append("a secret is in the output or the history")
     shown = [last, *(rule_scans if comparison.faults else [])]
     note = f" ({sudo_rule.summary(comparison.counts)})" if comparison.counts["unknown"] else ""
-    return Outcome(found, "".join(s.stdout + s.stderr for s in shown), note, comparison.counts)
+    if repeats:
+        found += repeats.faults
+        shown += repeats.scans if repeats.faults else []
+        note += f" ({repeat.summary(repeats.counts)})" if repeats.counts["read"] else ""
+    if leaks(scenario, lab, scans + rule_scans + (repeats.scans if repeats else [])):
+        found.append("a secret is in the output or the history")
+    text = "".join(scan.stdout + scan.stderr for scan in shown)
+    return Outcome(found, text, note, comparison.counts, repeats.counts if repeats else Counter())
 
 
 def attempt(scenario: Scenario, lab: Lab, scanner: Scanner | None) -> Outcome:
@@ -156,6 +180,7 @@ def run(chosen: list[Scenario], scanner: Scanner | None, hosts: int, verbose: bo
     image.build()
     whole, failed = Lab(f"{NAME}.s{os.getpid()}"), 0
     by_rule: Counter[str] = Counter()
+    repeated: Counter[str] = Counter()
     pool = ThreadPoolExecutor(hosts)
     try:
         jobs = {
@@ -166,6 +191,7 @@ def run(chosen: list[Scenario], scanner: Scanner | None, hosts: int, verbose: bo
             outcome = job.result()
             failed += bool(outcome.faults)
             by_rule += outcome.by_rule
+            repeated += outcome.repeated
             line = f"ok   {jobs[job]}"
             if outcome.faults:
                 line = f"FAIL {jobs[job]}: {'; '.join(outcome.faults)}"
@@ -177,6 +203,8 @@ def run(chosen: list[Scenario], scanner: Scanner | None, hosts: int, verbose: bo
         whole.down()
     if scanner and scanner.rule:
         print(f"Findings {sudo_rule.summary(by_rule)}")
+    if scanner and scanner.repeats:
+        print(f"Probes {repeat.summary(repeated)}")
     return failed
 
 
@@ -205,6 +233,11 @@ def arguments() -> argparse.Namespace:
         "--sudo-rule",
         action="store_true",
         help="repeat each scan through the read-only sudo rule, and compare the verdicts",
+    )
+    parser.add_argument(
+        "--repeat",
+        action="store_true",
+        help="after each step, compare a scan that may reuse facts with a full scan",
     )
     parser.add_argument("--list", action="store_true", help="print the names, and play nothing")
     parser.add_argument("--record", type=Path, metavar="DIR", help="record each last scan there")
@@ -236,7 +269,7 @@ def main() -> int:
         binary, rule = Path(args.scanner).resolve(), None
         if args.sudo_rule:
             rule = subprocess.check_output([binary, "config", "--sudoers", "ops"], text=True)
-        scanner = Scanner(binary, args.record and args.record.resolve(), rule)
+        scanner = Scanner(binary, args.record and args.record.resolve(), rule, args.repeat)
     failed = run(chosen, scanner, args.hosts, args.verbose)
     print(f"{len(chosen) - failed} passed, {failed} failed")
     return 1 if failed or not chosen else 0
