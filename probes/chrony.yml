@@ -33,7 +33,13 @@ dump:
 live:
   values:
     - running:
-        command: [chronyc, -h, 127.0.0.1, -c, -N, sources, -a]
+        # The measurements are cut off, so that a repeat scan gets the same answer.
+        command:
+          - sh
+          - -c
+          - |
+            sources=$(chronyc -h 127.0.0.1 -c -N sources -a) || { failed=$$?; printf '%s\n' "$$sources"; exit "$$failed"; }
+            printf '%s' "$$sources" | sed 's/^\(.\),.,\([^,]*\),.*/\1,?,\2,/'
         match: ['^[=^],.,(?P<key>[^,]+),']
         # Reference clocks
         other-lines: '^#,'

@@ -49,7 +49,7 @@ pub async fn read<'a>(host: &'a Host<'a>, probes: &[&'a Probe]) -> (Facts, bool)
         add_service(&mut facts, service.facts);
         files_to_recheck.push(service.files_to_recheck);
     }
-    unit::triggers::merge(&mut facts.services, idle);
+    unit::triggers::merge(host, &mut facts.services, idle);
     let rechecks = (facts.services.iter().zip(&files_to_recheck)).map(|(service, files)| {
         trace::of_probe(&service.probe, recheck::is_stable(host, service, files))
     });

@@ -188,7 +188,7 @@ impl<'a> Progress<'a> {
         let ((config, own), of_unit, watched, ()) = join!(
             trace::derived(load::load(service)),
             trace::evidence(unit::files::load(service)),
-            watched,
+            trace::guessing(watched),
             prefetch::pid_file(service)
         );
         service.config = config;

@@ -68,9 +68,13 @@ pub fn prepare(
 /// standard error too. `Err` says why the command could not be run.
 pub async fn run(service: &Service<'_>, argv: &[String]) -> Result<Output, String> {
     service.unless_read_only(NOT_AS_ITS_USER)?;
-    // A user's own words may hold a secret, and a process can leave the mounts that it had.
-    let is_safe =
-        !service.host.probes.is_customised(&service.probe.name) && !service.process.own_mounts;
+    let (host, process) = (service.host, &service.process);
+    // The script enters the process's mounts, which is safe only while they are the same ones.
+    if process.own_mounts {
+        host.fs.record_namespaces(process.pid).await;
+    }
+    // A user's own words may hold a secret.
+    let is_safe = !host.probes.is_customised(&service.probe.name);
     trace::repeatable(is_safe, start(service, &limited(argv), false)).await
 }
 

@@ -240,7 +240,13 @@ fn is_read_only(mounts: &str, path: &str) -> bool {
 
 async fn last_applied(service: &Service<'_>, rule: &KernelVariables) -> Option<Event> {
     let name = rule.applied_by.as_ref()?;
-    let units = units::show(service.host, vec![units::exactly(name)]).await?;
+    // systemd makes this link again at each start, which tells a repeat scan that the unit has run.
+    let invocation = [format!("/run/systemd/units/invocation:{name}")];
+    let (units, _) = futures::join!(
+        units::show(service.host, vec![units::exactly(name)]),
+        service.host.fs.lstat(&invocation),
+    );
+    let units = units?;
     let is_it = |unit: &&units::Unit| unit.name() == name && unit.get("ActiveState") == "active";
     let unit = units.iter().find(is_it)?;
     let micros = unit.get("ExecMainStartTimestampMonotonic").parse().ok()?;

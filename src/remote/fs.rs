@@ -178,6 +178,16 @@ impl<'a> Fs<'a> {
         paths.iter().map(|path| stats[path].clone()).collect()
     }
 
+    /// Makes a repeat scan check that the process still has the namespaces that it was inspected in.
+    pub async fn record_namespaces(&self, pid: u32) {
+        let paths = ["user", "mnt"].map(|kind| format!("/proc/{pid}/ns/{kind}"));
+        let stats = self.lstat_once(&paths).await;
+        self.remote.record(|trace| {
+            let pairs = paths.iter().zip(&stats);
+            pairs.for_each(|(path, stat)| trace.process_link(&self.view, path, stat.as_ref()));
+        });
+    }
+
     /// Fills the cache for `paths`, and for the entries of `folder`.
     async fn fetch(&self, paths: Vec<String>, folder: Option<&str>) {
         let listed = folder.map(|folder| format!("{}/", if folder == "/" { "/." } else { folder }));

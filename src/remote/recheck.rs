@@ -82,7 +82,10 @@ async fn identities(remote: &Remote, view: &View, paths: &[String]) -> Vec<u64> 
 
 async fn ask(remote: &Remote, command: &Command) -> u64 {
     match command {
-        Command::Script(script) => trace::hash(remote.script(script.clone()).await),
+        Command::Script(script) => {
+            let output = remote.script(script.clone()).await;
+            trace::hash((output.status, output.text))
+        }
         Command::Read(view, path) => {
             let answers = remote.batch(view, Batch::Read, vec![path.clone()]).await;
             trace::hash(answers.get(path))

@@ -26,7 +26,7 @@ const LIBRARY: &str = include_str!("library.sh");
 /// No real config needs nearly this many rounds. The limit stops a host that never finishes.
 const MAX_ROUNDS: usize = 400;
 
-#[derive(Debug, Clone, Default, Hash)]
+#[derive(Debug, Clone, Default)]
 pub struct Output {
     pub status: i32,
     pub text: String,
@@ -89,10 +89,20 @@ impl Remote {
         trace.as_mut().map(add);
     }
 
+    /// Notes that the facts depend on something that a repeat scan cannot check.
+    pub fn record_uncheckable(&self) {
+        self.record(Trace::uncheckable);
+    }
+
+    /// Notes that one of these probes adds to the facts of the other, so that neither is read alone.
+    pub fn record_read_together(&self, first: &str, second: &str) {
+        self.record(|trace| trace.read_together(first, second));
+    }
+
     /// Runs a script as the become user. Its standard error is dropped.
     pub async fn script(&self, script: String) -> Output {
         let output = self.ask(|it| Question::Script(script.clone(), it)).await;
-        self.record(|trace| trace.script(&script, &output));
+        self.record(|trace| trace.script(&script, output.status, &output.text));
         output
     }
 
@@ -121,7 +131,7 @@ impl Remote {
         };
         let run = || self.ask(|reply| Question::Script(script.clone(), reply));
         let output = cell.get_or_init(run).await;
-        self.record(|trace| trace.script(&script, output));
+        self.record(|trace| trace.script(&script, output.status, &output.text));
         output.copy()
     }
 
@@ -172,7 +182,7 @@ impl Remote {
     }
 
     pub async fn tcp(&self, address: SocketAddr) -> Result<Box<dyn Stream>, String> {
-        self.record(Trace::uncheckable);
+        self.record_uncheckable();
         self.ask(|reply| Question::Tcp(address, reply)).await
     }
 

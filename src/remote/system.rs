@@ -30,6 +30,8 @@ pub struct Task {
     /// Hundredths of a second from boot to its start.
     pub ticks: i64,
     pub zombie: bool,
+    /// The address of its stack, which moves when it runs a program again. It is 0 without privilege.
+    pub stack: u64,
 }
 
 impl Task {
@@ -43,6 +45,7 @@ impl Task {
             parent: fields.get(1)?.parse().ok()?,
             ticks: fields.get(19)?.parse::<u64>().ok()?.min(1 << 40) as i64,
             zombie: matches!(fields[0], "Z" | "X"),
+            stack: fields.get(25).and_then(|it| it.parse().ok()).unwrap_or(0),
         })
     }
 }

@@ -5,7 +5,7 @@
 //! asked for again, so its probe is read in every scan. The functions here wrap the code for which
 //! more is known.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -33,6 +33,7 @@ struct Scope {
     paths: Matters,
     commands: Matters,
     may_repeat: bool,
+    is_guessing: bool,
 }
 
 tokio::task_local! {
@@ -45,6 +46,7 @@ fn scope() -> Scope {
         paths: Matters::Always,
         commands: Matters::Always,
         may_repeat: false,
+        is_guessing: false,
     })
 }
 
@@ -83,6 +85,11 @@ pub fn logs<F: Future>(work: F) -> impl Future<Output = F::Output> {
     })
 }
 
+/// The paths are guessed from a host's text, so the name of one that does not exist may be a secret.
+pub fn guessing<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    within(work, |scope| scope.is_guessing = true)
+}
+
 /// If `is_safe`, the scripts are stored, and a later scan runs them to compare their output. They
 /// must hold no secret, and be safe to run while the recorded paths and processes are unchanged.
 pub fn repeatable<F: Future>(is_safe: bool, work: F) -> impl Future<Output = F::Output> {
@@ -107,6 +114,8 @@ pub struct Dependencies {
     pub commands: BTreeMap<Command, (u64, Matters)>,
     /// How much the most important thing matters that a later scan cannot check.
     pub uncheckable: Matters,
+    /// The probes that add to its facts, or to whose facts it adds.
+    pub read_with: BTreeSet<String>,
 }
 
 impl Dependencies {
@@ -140,8 +149,24 @@ impl Trace {
     /// A folder's times show when an entry appears, so the entry itself need not be asked for.
     pub(super) fn missing(&mut self, view: &View, path: &str, (folder, stat): (&str, &Stat)) {
         self.path(view, folder, Some(stat));
-        if !has_times(folder, stat) {
-            self.path(view, path, None);
+        match has_times(folder, stat) {
+            true => {}
+            false if scope().is_guessing && !is_invented(folder) => {
+                self.path(view, &format!("{folder}/."), Some(stat));
+            }
+            false => self.path(view, path, None),
+        }
+    }
+
+    /// A link in `/proc/PID`. Unlike [`Self::path`], it does not assume that the link stays the same.
+    pub(super) fn process_link(&mut self, view: &View, path: &str, stat: Option<&Stat>) {
+        self.add_answer(view, path, Some(identity(path, stat)));
+    }
+
+    pub(super) fn read_together(&mut self, first: &str, second: &str) {
+        for (probe, other) in [(first, second), (second, first)] {
+            let own = self.by_probe.entry(Some(probe.into())).or_default();
+            own.read_with.insert(other.to_owned());
         }
     }
 
@@ -158,9 +183,12 @@ impl Trace {
     }
 
     fn add_path(&mut self, view: &View, path: &str, answer: Option<u64>) {
-        if is_of_a_process(path) {
-            return;
+        if !is_of_a_process(path) {
+            self.add_answer(view, path, answer);
         }
+    }
+
+    fn add_answer(&mut self, view: &View, path: &str, answer: Option<u64>) {
         let scope = scope();
         let own = self.by_probe.entry(scope.probe).or_default();
         let Some(answer) = answer else {
@@ -177,10 +205,16 @@ impl Trace {
         }
     }
 
-    pub(super) fn script(&mut self, script: &str, answer: impl Hash) {
-        match scope().may_repeat {
-            true => self.command(Command::Script(script.to_owned()), answer),
-            false => self.uncheckable(),
+    pub(super) fn script(&mut self, script: &str, status: i32, text: &str) {
+        let scope = scope();
+        // The output of a command that timed out or was killed follows from nothing.
+        if matches!(status, 124 | 129..255) {
+            let own = self.by_probe.entry(scope.probe).or_default();
+            own.uncheckable = own.uncheckable.max(scope.paths);
+        } else if scope.may_repeat {
+            self.command(Command::Script(script.to_owned()), (status, text));
+        } else {
+            self.uncheckable();
         }
     }
 
@@ -241,11 +275,13 @@ pub(super) fn is_of_a_process(path: &str) -> bool {
 }
 
 /// Whether the path's times change with its content, and only then. The kernel invents those in
-/// `/proc` and `/sys`, and every login changes the folders of `/run`.
+/// `/proc` and `/sys`, and every login changes the folders of `/run`. A folder's times count
+/// all the same if its path ends in `/.`.
 pub(super) fn has_times(path: &str, stat: &Stat) -> bool {
     let top = path.split('/').nth(1).unwrap_or_default();
     match top {
         "proc" | "sys" => false,
+        _ if path.ends_with("/.") => true,
         _ if stat.is_folder() => {
             !matches!(top, "run" | "dev") && !matches!(path, "/tmp" | "/var/tmp")
         }
@@ -261,10 +297,13 @@ pub(super) fn identity(path: &str, stat: Option<&Stat>) -> u64 {
     }))
 }
 
+fn is_invented(path: &str) -> bool {
+    matches!(path.split('/').nth(1), Some("proc" | "sys"))
+}
+
 /// What tells one file or folder from another, whatever it holds.
 fn place(path: &str, stat: &Stat) -> impl Hash {
-    let is_invented = path.starts_with("/proc") || path.starts_with("/sys");
-    let inode = (!is_invented).then_some((stat.id, stat.times.birth));
+    let inode = (!is_invented(path)).then_some((stat.id, stat.times.birth));
     (stat.mode, stat.uid, stat.gid, inode, hash(&stat.target))
 }
 
@@ -284,4 +323,23 @@ pub(super) fn cursors<'a>(journal: &'a str, unit: Option<&str>) -> Vec<Option<&'
     let cursor = |line: &'a str| line.split_once("\"__CURSOR\"")?.1.split('"').nth(1);
     let own = (journal.lines()).filter(|line| name.iter().all(|name| line.contains(name)));
     own.map(cursor).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_command_that_did_not_finish_is_not_taken_as_derived() {
+        for (status, expected) in [
+            (1, Matters::Never),
+            (255, Matters::Never),
+            (124, Matters::Always),
+            (137, Matters::Always),
+        ] {
+            let mut trace = Trace::new(Time::default());
+            derived(async { trace.script("nginx -V", status, "") }).await;
+            assert_eq!(trace.by_probe[&None].uncheckable, expected, "{status}");
+        }
+    }
 }

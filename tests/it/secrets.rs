@@ -1,11 +1,14 @@
 //! What a user's own probe shows and stores of its files, on a process of this machine.
 
 use std::fs;
-use std::path::PathBuf;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::read::DeflateDecoder;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -105,7 +108,7 @@ impl App {
         values.next().unwrap().unwrap()["hosts"][0]["services"][0].take()
     }
 
-    /// The history's rows, and the bytes of its files and of the recordings.
+    /// The history's rows and fact caches, and the bytes of its files and of the recordings.
     fn stored(&self) -> String {
         let mut all = String::new();
         for pattern in ["history.db*", "recording/**/*"] {
@@ -113,8 +116,28 @@ impl App {
                 all += &String::from_utf8_lossy(&fs::read(path.unwrap()).unwrap_or_default());
             }
         }
+        if self.url.is_none() {
+            all += &fact_caches(&self.path("history.db"));
+        }
         all + &self.ends(0, "history export")
     }
+}
+
+/// The text of the fact caches in a SQLite history, which stores them compressed.
+pub fn fact_caches(history: &Path) -> String {
+    let history = rusqlite::Connection::open(history).unwrap();
+    let sql = "SELECT value FROM shelf WHERE name LIKE 'facts/%'";
+    let mut query = history.prepare(sql).unwrap();
+    let mut all = String::new();
+    for row in query.query_map([], |row| row.get::<_, String>(0)).unwrap() {
+        let text = row.unwrap();
+        let body = BASE64_STANDARD.decode(text.split_once(' ').unwrap().1);
+        let body = body.unwrap();
+        DeflateDecoder::new(&*body)
+            .read_to_string(&mut all)
+            .unwrap();
+    }
+    all
 }
 
 fn keys(finding: &Value) -> Vec<&str> {
@@ -135,6 +158,8 @@ fn no_value_reaches_an_output_a_recording_a_baseline_or_the_history() {
     let validator = "dump: {command: [sh, -c, 'cat @/etc/ldap.conf; exit 1']}";
     let app = App::new(validator, &LEAKS);
     app.ends(0, "scan");
+    // The scans of a rejected config are not cached.
+    assert_hidden(&app.stored());
     app.ends(0, "baseline save");
     app.edit(&LEAKS);
     let finding = app.finding(2);

@@ -2,15 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use chrono::TimeDelta;
+
 use super::check::system_hash;
 use super::processes::Processes;
 use super::units::UnitStates;
 use super::{CachedProbe, FactCache};
 use crate::host::context::Host;
-use crate::model::{Facts, ServiceFacts};
+use crate::model::{Facts, ServiceFacts, Time};
 use crate::probe::Probe;
 use crate::remote::recheck::Recheck;
 use crate::remote::trace::{Dependencies, Matters, Trace};
+
+/// How long a service may take to log that it has refused a change.
+const REFUSAL_DELAY: TimeDelta = TimeDelta::seconds(30);
 
 impl FactCache {
     /// The cache after the whole host was read. `None` if no later scan could use it.
@@ -86,11 +91,21 @@ impl CachedProbe {
         Some(Self {
             inputs: Recheck::new(dependencies, Matters::Always, host.key)?,
             evidence: Recheck::new(dependencies, Matters::WhileOpen, host.key),
+            settled_at: (services.clone().filter_map(settled_at).max()).unwrap_or_default(),
+            read_with: dependencies.read_with.clone(),
             processes: Processes::new((host, units), probe, &facts.services, code),
             services: services.cloned().collect(),
             code: code.cloned(),
         })
     }
+}
+
+/// `None` if the service has had no change to load since its start.
+fn settled_at(service: &ServiceFacts) -> Option<Time> {
+    let changed = service.last_change();
+    let events = service.events.iter().map(|event| event.at);
+    (changed > service.process.as_ref()?.started_at)
+        .then(|| events.fold(changed, Time::max) + REFUSAL_DELAY)
 }
 
 /// Each of these states can end without a change to any file or process that the cache knows.

@@ -10,7 +10,6 @@ use super::FactCache;
 use super::units::UnitStates;
 use crate::host::context::Host;
 use crate::model::{DigestKey, Facts, Reused};
-use crate::probe::Probe;
 use crate::remote::recheck::Recheck;
 use crate::remote::rounds::Remote;
 use crate::remote::trace;
@@ -62,7 +61,7 @@ impl FactCache {
             file.is_some_and(|it| cached.processes.are_unchanged((host, units), &it.probe))
         });
         self.log_changed("files or processes", &same_paths);
-        complete(host, &mut same_paths);
+        self.complete(host, &mut same_paths);
         if same_paths.is_empty() {
             return same_paths;
         }
@@ -70,8 +69,27 @@ impl FactCache {
         let valid = self.passing(probes, |it| it.has_same_values(remote, host.key));
         let mut valid = valid.await;
         self.log_changed("files, processes or live values", &valid);
-        complete(host, &mut valid);
+        self.complete(host, &mut valid);
         valid
+    }
+
+    /// Removes the probes that must be read together with one that is not valid. The general probes
+    /// share their search, and a baseline holds the files of every service.
+    fn complete(&self, host: &Host<'_>, valid: &mut BTreeSet<String>) {
+        let all = || host.probes.own.probes();
+        loop {
+            let before = valid.clone();
+            let invalid = Vec::from_iter(all().filter(|it| !before.contains(&it.name)));
+            if host.options.watch.is_some() && !invalid.is_empty() {
+                valid.clear();
+            } else if invalid.iter().any(|probe| probe.is_general()) {
+                (all().filter(|it| it.is_general())).for_each(|it| _ = valid.remove(&it.name));
+            }
+            valid.retain(|name| self.probes[name].read_with.is_subset(&before));
+            if valid.len() == before.len() {
+                return;
+            }
+        }
     }
 
     fn log_changed(&self, what: &str, unchanged: &BTreeSet<String>) {
@@ -132,18 +150,5 @@ impl FactCache {
             full_scan_at: self.read_at,
         });
         is_same
-    }
-}
-
-/// Removes the probes that must be read together with one that is not valid. The general probes
-/// share their search, and a baseline holds the files of every service.
-fn complete(host: &Host<'_>, valid: &mut BTreeSet<String>) {
-    let invalid = host.probes.own.probes();
-    let invalid: Vec<&Probe> = invalid.filter(|it| !valid.contains(&it.name)).collect();
-    if host.options.watch.is_some() && !invalid.is_empty() {
-        valid.clear();
-    } else if invalid.iter().any(|probe| probe.is_general()) {
-        let general = host.probes.own.probes().filter(|it| it.is_general());
-        general.for_each(|probe| _ = valid.remove(&probe.name));
     }
 }

@@ -8,7 +8,7 @@ mod encoding;
 mod processes;
 mod units;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -47,8 +47,13 @@ struct CachedProbe {
     code: Option<CodeFacts>,
     processes: Processes,
     inputs: Recheck,
-    /// The logs and the other evidence of a load. Only a probe with an open finding keeps them.
+    /// The logs and the other evidence of a load. They are kept while a finding is open, and until
+    /// `settled_at`.
     evidence: Option<Recheck>,
+    /// Until then, a service may still log that it has refused its last change.
+    settled_at: Time,
+    /// The probes without which it cannot be read.
+    read_with: BTreeSet<String>,
 }
 
 impl FactCache {
@@ -60,11 +65,15 @@ impl FactCache {
         };
         let open = Vec::from_iter(report.services.iter().filter(is_open));
         self.probes.retain(|name, probe| {
-            let is_open = open.iter().any(|finding| finding.probe == *name);
-            let has_evidence = probe.evidence.is_some();
-            self.is_new |= is_open != has_evidence;
-            probe.evidence.take_if(|_| !is_open);
-            has_evidence || !is_open
+            let is_own = |it: &&&Finding| it.probe == *name || probe.read_with.contains(&it.probe);
+            let own = Vec::from_iter(open.iter().filter(is_own));
+            let needs_evidence = !own.is_empty() || report.scanned_at < probe.settled_at;
+            let dropped = probe.evidence.take_if(|_| !needs_evidence);
+            // No check shows that the unit of a login has stopped or was restarted.
+            let is_kept = (probe.evidence.is_some() || !needs_evidence)
+                && !own.iter().any(|it| units::is_of_a_login(&it.instance));
+            self.is_new |= dropped.is_some() || !is_kept;
+            is_kept
         });
         self.is_new
     }

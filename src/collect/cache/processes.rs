@@ -81,7 +81,7 @@ impl Processes {
                 || (probe.is_general() && could_be_discovered(task))
         };
         let tasks = system.tasks.values().filter(counts);
-        let tasks = Vec::from_iter(tasks.map(|task| (task.pid, task.ticks, &task.name)));
+        let tasks = Vec::from_iter(tasks.map(|it| (it.pid, it.ticks, it.stack, &it.name)));
         // The handshake of this very login is a live value of the SSH server.
         trace::hash((tasks, host.offer.filter(|_| probe.live.ssh_offer)))
     }

@@ -118,6 +118,8 @@ fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
 
 /// The paths that can show which release the process runs, the most reliable first.
 async fn held_paths(service: &Service<'_>, key: &str) -> Vec<String> {
+    // A process can change its folder and its open files at any time.
+    service.host.remote.record_uncheckable();
     let process = &service.process;
     let mut paths = Vec::from_iter(process.cwd.clone());
     if key != WORKING_DIRECTORY {

@@ -64,7 +64,7 @@ pub async fn collect(host: &Host<'_>, active: Option<&Active<'_>>) -> Vec<Servic
 }
 
 /// Adds these facts to the host's. A socket's readings go to the service that holds it.
-pub fn merge(services: &mut Vec<ServiceFacts>, found: Vec<ServiceFacts>) {
+pub fn merge(host: &Host<'_>, services: &mut Vec<ServiceFacts>, found: Vec<ServiceFacts>) {
     for mut facts in found {
         let is_same = |service: &&mut ServiceFacts| {
             let unit = service.unit.as_ref();
@@ -72,6 +72,7 @@ pub fn merge(services: &mut Vec<ServiceFacts>, found: Vec<ServiceFacts>) {
         };
         match services.iter_mut().find(is_same) {
             Some(service) => {
+                (host.remote).record_read_together(&service.probe, &facts.probe);
                 service.readings.append(&mut facts.readings);
                 service.gaps.append(&mut facts.gaps);
             }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::cost::cost;
 use super::{Lab, Scan};
+use crate::secrets::fact_caches;
 
 pub const HISTORY: [&str; 2] = ["--history", "h.db"];
 
@@ -183,4 +184,110 @@ fn other_probes_options_or_an_edited_cache_make_it_read_everything() {
     lab.reboot("web");
     lab.play("web", "start nginx");
     assert!(!is_reused(&[]));
+}
+
+/// Writes a probe for `app.service`, and gives the arguments that select it.
+fn app_probe(lab: &Lab, more: &str) -> [&'static str; 4] {
+    let probe = format!("name: app\nunit: [app.service]\nfiles: [/etc/app.conf]\n{more}");
+    fs::create_dir_all(place(lab, "probes")).unwrap();
+    fs::write(place(lab, "probes/app.yml"), probe).unwrap();
+    ["--probe-dir", "probes", "--probe", "app"]
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_service_that_is_read_again_keeps_the_finding_about_its_socket() {
+    let lab = Lab::up(&["web"]);
+    let args = [&app_probe(&lab, "")[..], &["--probe", "systemd-unit"]].concat();
+    lab.play(
+        "web",
+        r"write /etc/app.conf one; unit app 'ExecStart=/bin/sleep 9999'
+          write /etc/systemd/system/app.socket $'[Socket]\nListenStream=8080'
+          systemctl daemon-reload; systemctl start app.socket; start app
+          sed -i s/8080/8081/ /etc/systemd/system/app.socket; systemctl daemon-reload",
+    );
+    for change in ["true", "chmod 640 /etc/app.conf"] {
+        lab.play("web", &format!("{change}; sleep 0.1"));
+        let scan = scan_both_ways(&lab, &args);
+        let finding = scan.service("web", "app");
+        assert_eq!(finding["verdict"], "stale", "{change}");
+        assert!(finding.to_string().contains("ListenStream"), "{change}");
+    }
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_refusal_that_is_logged_after_the_scan_is_found() {
+    let lab = Lab::up(&["web"]);
+    let args = app_probe(&lab, "log: {refused: '^refused'}\napply: {reload: true}");
+    lab.play(
+        "web",
+        r#"write /etc/app.conf one; mkfifo /root/say
+           write /opt/app 'while read -r line < /root/say; do echo "$line"; done'
+           unit app $'ExecStart=/bin/sh /opt/app\nExecReload=/bin/true'
+           systemctl daemon-reload; start app"#,
+    );
+    for (change, verdict) in [
+        ("write /etc/app.conf two; systemctl reload app", "in-sync"),
+        ("echo refused > /root/say", "stale"),
+    ] {
+        lab.play("web", &format!("{change}; sleep 0.5"));
+        let scan = scan_both_ways(&lab, &args);
+        assert_eq!(scan.service("web", "app")["verdict"], verdict, "{change}");
+    }
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_process_that_changes_itself_is_read_again() {
+    let lab = Lab::up(&["web"]);
+    let args = ["--probe", "systemd-unit"];
+    lab.play(
+        "web",
+        r#"mkdir -p /opt/app/{blue,green}; ln -s blue /opt/app/current; mkfifo /root/say
+           write /etc/default/app MODE=one
+           write /opt/obey 'while read -r line < /root/say; do eval "$line"; done'
+           unit app 'ExecStart=/bin/sh /opt/obey
+WorkingDirectory=/opt/app/current
+EnvironmentFile=/etc/default/app'
+           systemctl daemon-reload; start app"#,
+    );
+    for (change, status) in [
+        ("write /etc/default/app MODE=two", "stale"),
+        (
+            "echo MODE=two exec /bin/sh /opt/obey > /root/say",
+            "in-sync",
+        ),
+        ("ln -sfn green /opt/app/current", "stale"),
+        ("echo cd /opt/app/green > /root/say", "in-sync"),
+    ] {
+        lab.play("web", &format!("{change}; sleep 0.2"));
+        let scan = scan_both_ways(&lab, &args);
+        assert_eq!(scan.host("web")["status"], status, "{change}");
+    }
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_service_with_its_own_mounts_is_reused_and_no_guessed_name_is_stored() {
+    let lab = Lab::up(&["web"]);
+    lab.play(
+        "web",
+        "unit app 'ExecStart=/bin/sleep 9999
+RuntimeDirectory=app
+WorkingDirectory=/run/app
+Environment=PHRASE=hunter.conf'
+         append /etc/chrony/chrony.conf 'server 127.0.0.1 iburst'
+         systemctl daemon-reload; start app chrony",
+    );
+    lab.scan(&HISTORY);
+    let (scan, rounds, _) = cost(&lab, &HISTORY);
+    assert!(rounds <= 2, "{}", scan.stderr);
+    let cache = fact_caches(&place(&lab, "h.db"));
+    assert!(cache.contains("chronyc") && cache.contains("/run/app") && !cache.contains("hunter"));
+
+    // The name was not stored, and its file is found all the same.
+    lab.play("web", "write /run/app/hunter.conf 'a = 1'; sleep 0.1");
+    let scan = lab.scan(&HISTORY);
+    assert!(reused(&scan).contains(&"chrony") && !reused(&scan).contains(&"systemd-unit"));
 }

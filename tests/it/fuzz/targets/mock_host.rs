@@ -64,6 +64,7 @@ impl MockHost {
             parent: 1,
             ticks: 0,
             zombie: false,
+            stack: 0,
         });
         self.old_file(&format!("/proc/{pid}/status"), "Uid:\t0\t0\nGid:\t0\t0\n")
             .old_file(&format!("/proc/{pid}/cmdline"), &argv.join("\0"))
