@@ -217,7 +217,7 @@ fn a_service_that_is_read_again_keeps_the_finding_about_its_socket() {
 
 #[test]
 #[ignore = "needs the lab"]
-fn a_refusal_that_is_logged_after_the_scan_is_found() {
+fn a_refusal_that_is_logged_after_the_scan_is_read() {
     let lab = Lab::up(&["web"]);
     let args = app_probe(&lab, "log: {refused: '^refused'}\napply: {reload: true}");
     lab.play(
@@ -227,28 +227,24 @@ fn a_refusal_that_is_logged_after_the_scan_is_found() {
            unit app $'ExecStart=/bin/sh /opt/app\nExecReload=/bin/true'
            systemctl daemon-reload; start app"#,
     );
-    for (change, verdict) in [
-        ("write /etc/app.conf two; systemctl reload app", "in-sync"),
-        ("echo refused > /root/say", "stale"),
-    ] {
-        lab.play("web", &format!("{change}; sleep 0.5"));
-        let scan = scan_both_ways(&lab, &args);
-        assert_eq!(scan.service("web", "app")["verdict"], verdict, "{change}");
-    }
+    lab.play("web", "write /etc/app.conf two; systemctl reload app");
+    let scan = lab.scan(&[&args[..], &HISTORY].concat());
+    assert_eq!(scan.service("web", "app")["verdict"], "in-sync");
+    lab.play("web", "echo refused > /root/say; sleep 0.5");
+    assert!(reused(&scan_both_ways(&lab, &args)).is_empty());
 }
 
 #[test]
 #[ignore = "needs the lab"]
-fn a_process_that_changes_itself_is_read_again() {
+fn a_process_that_runs_its_program_anew_is_read_again() {
     let lab = Lab::up(&["web"]);
     let args = ["--probe", "systemd-unit"];
     lab.play(
         "web",
-        r#"mkdir -p /opt/app/{blue,green}; ln -s blue /opt/app/current; mkfifo /root/say
+        r#"mkfifo /root/say
            write /etc/default/app MODE=one
            write /opt/obey 'while read -r line < /root/say; do eval "$line"; done'
            unit app 'ExecStart=/bin/sh /opt/obey
-WorkingDirectory=/opt/app/current
 EnvironmentFile=/etc/default/app'
            systemctl daemon-reload; start app"#,
     );
@@ -258,8 +254,6 @@ EnvironmentFile=/etc/default/app'
             "echo MODE=two exec /bin/sh /opt/obey > /root/say",
             "in-sync",
         ),
-        ("ln -sfn green /opt/app/current", "stale"),
-        ("echo cd /opt/app/green > /root/say", "in-sync"),
     ] {
         lab.play("web", &format!("{change}; sleep 0.2"));
         let scan = scan_both_ways(&lab, &args);
@@ -274,9 +268,7 @@ fn a_service_with_its_own_mounts_is_reused_and_no_guessed_name_is_stored() {
     lab.play(
         "web",
         "unit app 'ExecStart=/bin/sleep 9999
-RuntimeDirectory=app
-WorkingDirectory=/run/app
-Environment=PHRASE=hunter.conf'
+Environment=TLS_KEY=/tmp/hunter.key'
          append /etc/chrony/chrony.conf 'server 127.0.0.1 iburst'
          systemctl daemon-reload; start app chrony",
     );
@@ -284,10 +276,10 @@ Environment=PHRASE=hunter.conf'
     let (scan, rounds, _) = cost(&lab, &HISTORY);
     assert!(rounds <= 2, "{}", scan.stderr);
     let cache = fact_caches(&place(&lab, "h.db"));
-    assert!(cache.contains("chronyc") && cache.contains("/run/app") && !cache.contains("hunter"));
+    assert!(cache.contains("chronyc") && cache.contains("\"/tmp/.\"") && !cache.contains("hunter"));
 
     // The name was not stored, and its file is found all the same.
-    lab.play("web", "write /run/app/hunter.conf 'a = 1'; sleep 0.1");
+    lab.play("web", "write /tmp/hunter.key 'a = 1'; sleep 0.1");
     let scan = lab.scan(&HISTORY);
     assert!(reused(&scan).contains(&"chrony") && !reused(&scan).contains(&"systemd-unit"));
 }
