@@ -90,10 +90,11 @@ fn an_unchanged_host_takes_two_rounds_even_with_an_open_window() {
 #[ignore = "needs the lab"]
 fn each_kind_of_change_is_found_and_only_its_probe_is_read_again() {
     let lab = Lab::up(&["web"]);
+    // The first write to a folder of the lab's overlay changes the folders above it.
     lab.play(
         "web",
         "site one; write /etc/sysctl.d/50-own.conf net.core.somaxconn=1000
-         touch /root/old; systemctl restart systemd-sysctl; app; start nginx",
+         touch /root/old /usr/lib/*-linux-gnu; systemctl restart systemd-sysctl; app; start nginx",
     );
     lab.scan(&HISTORY);
     let library = "/usr/lib/x86_64-linux-gnu/libpcre2-8.so.0";
