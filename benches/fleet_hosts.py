@@ -73,7 +73,9 @@ class Kind:
         host.play(f"{EVERY_HOST}{self.files}")
         host.reboot()
         show_log = "{ journalctl -qb -o cat -n 15 >&2; false; }"
-        host.play(f"systemctl start {self.units} || {show_log}; pause; {self.edit}")
+        # One by one, since HAProxy needs a socket that rsyslog makes.
+        starts = [f"systemctl start {unit} || {show_log}; pause" for unit in self.units.split()]
+        host.play("\n".join([*starts, self.edit]))
 
     @property
     def verdicts(self) -> dict[str, str]:
@@ -87,7 +89,7 @@ KINDS = [
     Kind("app", 30, APP, "shop rsyslog cron", ("systemd-unit", "rsyslog")),
     Kind("db", 10, DATABASE, "postgresql cron", ("postgresql",)),
     Kind("cache", 10, CACHE, "redis-server", ("redis",)),
-    Kind("proxy", 8, "proxy site999999", "haproxy rsyslog", ("haproxy", "rsyslog")),
+    Kind("proxy", 8, "proxy site999999", "rsyslog haproxy", ("haproxy", "rsyslog")),
     Kind("shop", 2, WEB, "nginx cron", ("nginx",), WEB_EDIT),
 ]
 # The kinds of the first 50 hosts. The later hosts repeat them.
