@@ -189,7 +189,7 @@ fn other_probes_options_or_an_edited_cache_make_it_read_everything() {
 
 /// Writes a probe for `app.service`, and gives the arguments that select it.
 fn app_probe(lab: &Lab, more: &str) -> [&'static str; 4] {
-    let probe = format!("name: app\nunit: [app.service]\nfiles: [/etc/app.conf]\n{more}");
+    let probe = format!("name: app\nunit: [app.service]\nfiles: [/srv/app.conf]\n{more}");
     fs::create_dir_all(place(lab, "probes")).unwrap();
     fs::write(place(lab, "probes/app.yml"), probe).unwrap();
     ["--probe-dir", "probes", "--probe", "app"]
@@ -202,12 +202,12 @@ fn a_service_that_is_read_again_keeps_the_finding_about_its_socket() {
     let args = [&app_probe(&lab, "")[..], &["--probe", "systemd-unit"]].concat();
     lab.play(
         "web",
-        r"write /etc/app.conf one; unit app 'ExecStart=/bin/sleep 9999'
+        r"write /srv/app.conf one; unit app 'ExecStart=/bin/sleep 9999'
           write /etc/systemd/system/app.socket $'[Socket]\nListenStream=8080'
           systemctl daemon-reload; systemctl start app.socket; start app
           sed -i s/8080/8081/ /etc/systemd/system/app.socket; systemctl daemon-reload",
     );
-    for change in ["true", "chmod 640 /etc/app.conf"] {
+    for change in ["true", "chmod 640 /srv/app.conf"] {
         lab.play("web", &format!("{change}; sleep 0.1"));
         let scan = scan_both_ways(&lab, &args);
         let finding = scan.service("web", "app");
@@ -223,12 +223,12 @@ fn a_refusal_that_is_logged_after_the_scan_is_read() {
     let args = app_probe(&lab, "log: {refused: '^refused'}\napply: {reload: true}");
     lab.play(
         "web",
-        r#"write /etc/app.conf one; mkfifo /root/say
+        r#"write /srv/app.conf one; mkfifo /root/say
            write /opt/app 'while read -r line < /root/say; do echo "$line"; done'
            unit app $'ExecStart=/bin/sh /opt/app\nExecReload=/bin/true'
            systemctl daemon-reload; start app"#,
     );
-    lab.play("web", "write /etc/app.conf two; systemctl reload app");
+    lab.play("web", "write /srv/app.conf two; systemctl reload app");
     let scan = lab.scan(&[&args[..], &HISTORY].concat());
     assert_eq!(scan.service("web", "app")["verdict"], "in-sync");
     lab.play("web", "echo refused > /root/say; sleep 0.5");
