@@ -90,7 +90,7 @@ pub struct ConnectionArgs {
     #[arg(long, value_enum, default_value_t, value_name = "CLIENT")]
     transport: Transport,
 
-    /// How many hosts to work on at once [default: Ansible's forks where set, else up to 256]
+    /// How many hosts to work on at once [default: Ansible's forks where set, else up to 200]
     #[arg(short = 'f', long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     forks: Option<u64>,
 }
@@ -136,16 +136,20 @@ impl ConnectionArgs {
 
     /// How many hosts to work on at once. This raises the limit on open files to fit them.
     pub fn forks(&self, config: &AnsibleConfig) -> Result<usize> {
+        Ok(limits::forks(self.chosen_forks(config)?))
+    }
+
+    /// The number from `--forks`, or from Ansible's configuration.
+    pub fn chosen_forks(&self, config: &AnsibleConfig) -> Result<Option<u64>> {
         let configured = config.setting(&["ANSIBLE_FORKS"], &[("defaults", "forks")]);
-        let asked = match (self.forks, configured) {
+        Ok(match (self.forks, configured) {
             (None, Some(Sourced { value, origin })) => {
                 let forks = value.trim().parse().ok().filter(|&forks| forks > 0);
                 let wrong = || Error::new(format!("{origin} is {value:?}, not a number above 0"));
                 Some(forks.ok_or_else(wrong)?)
             }
             (flag, _) => flag,
-        };
-        Ok(limits::forks(asked))
+        })
     }
 }
 

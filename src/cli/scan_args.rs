@@ -238,10 +238,11 @@ impl ScanArgs {
         let expectations = self.expectations(fleet, settings)?;
         let connector = Arc::new(self.connection.connector_with(&fleet.config, settings)?);
         let forks = self.connection.forks(&fleet.config)?;
+        let is_chosen = self.connection.chosen_forks(&fleet.config)?.is_some();
         Ok(ScanRuntime {
             connector,
             forks,
-            limits: Arc::new(ResourceLimits::new(forks)),
+            limits: Arc::new(ResourceLimits::new(forks, is_chosen)),
             workers: Arc::new(WorkerPool::start(forks.min(fleet.hosts.len()))?),
             deadline: self.host_timeout,
             options: Options {

@@ -88,6 +88,7 @@ pub async fn collect(
                 key,
                 redactor: &redactor,
                 sums: Default::default(),
+                mount_points: Default::default(),
                 probes,
                 options,
             };

@@ -1,5 +1,9 @@
 //! What all services of one host share while the host is being read.
 
+use std::collections::BTreeSet;
+
+use tokio::sync::OnceCell;
+
 use super::sums::Sums;
 use crate::model::{DigestKey, SshOffer};
 use crate::probe::host_probes::HostProbes;
@@ -37,6 +41,8 @@ pub struct Host<'a> {
     pub redactor: &'a Redactor,
     /// Filled only in a scan with baselines.
     pub sums: Sums,
+    /// The mount points that hide other files, once a service has asked for them.
+    pub mount_points: OnceCell<BTreeSet<String>>,
     pub options: &'a Options,
     pub probes: &'a HostProbes,
 }

@@ -2,6 +2,7 @@
 //! Most of a fleet's config is the same on many hosts.
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock};
 
 use quick_cache::{Weighter, sync::Cache};
@@ -30,4 +31,18 @@ pub fn get(key: String, redact: impl FnOnce() -> Redacted) -> Arc<Redacted> {
     let make = || Ok::<_, std::convert::Infallible>(Arc::new(redact()));
     let Ok(file) = CACHE.get_or_insert_with(&key, make);
     file
+}
+
+/// Whether `is_harmless` says so of a comment line, now or in an earlier call with the same `secrets`.
+/// A file that differs on every host still has the comments that its package brought.
+pub fn is_harmless_comment(
+    line: &str,
+    secrets: &[String],
+    is_harmless: impl FnOnce() -> bool,
+) -> bool {
+    static LINES: LazyLock<(RandomState, Cache<u64, ()>)> =
+        LazyLock::new(|| (RandomState::new(), Cache::new(20_000)));
+    let (hasher, lines) = &*LINES;
+    let key = hasher.hash_one((line, secrets));
+    lines.get(&key).is_some() || is_harmless().then(|| lines.insert(key, ())).is_some()
 }

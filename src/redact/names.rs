@@ -1,5 +1,9 @@
 //! The one list of names that mark a secret. Takes a name, and says whether to hide its value.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 /// These mark a secret anywhere in a name.
 const PARTS: [&str; 24] = [
     "bindpw",
@@ -27,6 +31,8 @@ const PARTS: [&str; 24] = [
     "add-header",
     "requestheader",
 ];
+static ANY_PART: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(&PARTS.join("|")).expect("the parts are plain words"));
 /// These mark a secret only as a whole word: `wifi_pin` does, and `ping` does not.
 const WORDS: [&str; 7] = ["pass", "pw", "pwd", "psk", "pin", "salt", "auth"];
 /// These mark a secret only as the last word: `api_key` does, and `key_size` does not.
@@ -78,7 +84,7 @@ fn is_listed(name: &str, lower: &str) -> bool {
     let mut words = WORDS.iter().chain(&LAST_WORDS);
     words.any(|&word| word == last || word == camel_case_last)
         || lower.ends_with("pass")
-        || PARTS.iter().any(|part| lower.contains(part))
+        || ANY_PART.is_match(lower)
 }
 
 #[cfg(test)]

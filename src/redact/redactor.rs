@@ -263,7 +263,13 @@ impl Redactor {
                     format!("{name}={}", self.mask_value(value)),
                     Found::Secret(value),
                 ),
-                _ if is_comment => of_comments.line(line, secrets),
+                _ if is_comment => {
+                    let is_harmless = || of_comments.line(line, secrets).0 == line;
+                    match cache::is_harmless_comment(line, secrets, is_harmless) {
+                        true => (line.to_owned(), Found::Nothing),
+                        false => of_comments.line(line, secrets),
+                    }
+                }
                 _ => self.line(line, secrets),
             };
             out += &shown;

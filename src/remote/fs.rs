@@ -1,10 +1,11 @@
 //! Takes paths and patterns, and gives a host's files through a cache. It follows links step by
 //! step, so that each step's times are known and no link leads out of a container's root.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use chrono::TimeDelta;
+use foldhash::{HashMap, HashSet};
 use futures::future::join_all;
 use indexmap::IndexSet;
 
@@ -159,7 +160,7 @@ impl<'a> Fs<'a> {
     /// Runs lstat on each path, without the cache. The kernel follows links before the last part.
     pub async fn lstat(&self, paths: &[String]) -> Vec<Option<Stat>> {
         let answers = (self.remote.batch(&self.view, Batch::Stat, paths.to_vec())).await;
-        let stat = |path: &String| Stat::parse(answers.get(&format!("S{path}"))?);
+        let stat = |path: &String| Stat::parse(answers.get(&["S", path].concat())?);
         let stats = Vec::from_iter(paths.iter().map(stat));
         self.remote.record(|trace| {
             let pairs = paths.iter().zip(&stats);
@@ -194,6 +195,12 @@ impl<'a> Fs<'a> {
         let words = paths.iter().cloned().chain(listed.clone()).collect();
         let answers = self.remote.batch(&self.view, Batch::Stat, words).await;
         let whole = answers.contains_key("S/.");
+        // The keys are sorted, so any that start with R or X are at one end.
+        let mut ends = answers
+            .first_key_value()
+            .into_iter()
+            .chain(answers.last_key_value());
+        let has_closed = ends.any(|(key, _)| !key.starts_with('S'));
         let (mut cache, mut key) = (self.cache(), String::new());
         let mut answer = |kind: &str, path: &str| {
             key.clear();
@@ -201,10 +208,10 @@ impl<'a> Fs<'a> {
             answers.get(&key)
         };
         for path in paths {
-            if answer("X", &path).is_some() {
+            if has_closed && answer("X", &path).is_some() {
                 cache.unenterable.insert(path.clone());
             }
-            if answer("R", &path).is_some() {
+            if has_closed && answer("R", &path).is_some() {
                 cache.unlistable.insert(path.clone());
             }
             let lookup = match answer("S", &path) {
@@ -230,10 +237,10 @@ impl<'a> Fs<'a> {
         for (name, record) in below.filter(|(name, _)| *name != "." && !name.contains('/')) {
             if let Some(stat) = Stat::parse(record) {
                 let path = join(folder, name);
-                if answers.contains_key(&format!("X{listed}{name}")) {
+                if has_closed && answers.contains_key(&format!("X{listed}{name}")) {
                     cache.unenterable.insert(path.clone());
                 }
-                if answers.contains_key(&format!("R{listed}{name}")) {
+                if has_closed && answers.contains_key(&format!("R{listed}{name}")) {
                     cache.unlistable.insert(path.clone());
                 }
                 self.note_closed_folder(&mut cache, &path, &stat);
@@ -319,7 +326,7 @@ impl<'a> Fs<'a> {
     fn record(&self, Resolved { real, end, way }: &Resolved) {
         let cache = self.cache();
         self.remote.record(|trace| {
-            (way.iter()).for_each(|(path, stat)| trace.path(&self.view, path, Some(stat)));
+            trace.way(&self.view, way);
             match (end, cache.lookups.get(parent(real))) {
                 (Lookup::Found(stat), _) => trace.path(&self.view, real, Some(stat)),
                 (Lookup::Missing, Some(Lookup::Found(folder))) => {

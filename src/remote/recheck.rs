@@ -22,9 +22,11 @@ pub struct Recheck {
 }
 
 fn digest(key: &DigestKey, answers: impl IntoIterator<Item = u64>) -> String {
-    key.digest(&Vec::from_iter(
-        answers.into_iter().flat_map(u64::to_le_bytes),
-    ))
+    let bytes = Vec::from_iter(answers.into_iter().flat_map(u64::to_le_bytes));
+    match bytes.is_empty() {
+        true => String::new(),
+        false => key.digest(&bytes),
+    }
 }
 
 impl Recheck {

@@ -5,11 +5,12 @@
 //! asked for again, so its probe is read in every scan. The functions here wrap the code for which
 //! more is known.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use chrono::TimeDelta;
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::stat::Stat;
@@ -136,7 +137,7 @@ pub struct Trace {
 
 impl Trace {
     pub fn new(now: Time) -> Self {
-        let by_probe = HashMap::new();
+        let by_probe = HashMap::default();
         Self { now, by_probe }
     }
 
@@ -146,9 +147,26 @@ impl Trace {
         self.add_path(view, path, (!is_racy).then(|| identity(path, stat)));
     }
 
+    /// The links and folders on the way to a path. Most were recorded for an earlier path.
+    pub(super) fn way(&mut self, view: &View, way: &[(String, Stat)]) {
+        let scope = scope();
+        let known = (self.by_probe.get(&scope.probe)).and_then(|own| own.paths.get(view));
+        let is_known = |path| {
+            known
+                .and_then(|it| it.get(path))
+                .is_some_and(|it| it.1 >= scope.paths)
+        };
+        for (path, stat) in Vec::from_iter(way.iter().filter(|(path, _)| !is_known(path))) {
+            self.path(view, path, Some(stat));
+        }
+    }
+
     /// A folder's times show when an entry appears, so the entry itself need not be asked for.
     pub(super) fn missing(&mut self, view: &View, path: &str, (folder, stat): (&str, &Stat)) {
-        self.path(view, folder, Some(stat));
+        // `way` has recorded every folder.
+        if !stat.is_folder() {
+            self.path(view, folder, Some(stat));
+        }
         match has_times(folder, stat) {
             true => {}
             false if scope().is_guessing && !is_invented(folder) => {
@@ -196,7 +214,7 @@ impl Trace {
             return;
         };
         if !own.paths.contains_key(view) {
-            own.paths.insert(view.clone(), HashMap::new());
+            own.paths.insert(view.clone(), HashMap::default());
         }
         let paths = own.paths.get_mut(view).expect("it was just added");
         match paths.get_mut(path) {
@@ -278,15 +296,18 @@ pub(super) fn is_of_a_process(path: &str) -> bool {
 /// `/proc` and `/sys`, and every login changes the folders of `/run`. A folder's times count
 /// all the same if its path ends in `/.`.
 pub(super) fn has_times(path: &str, stat: &Stat) -> bool {
-    let top = path.split('/').nth(1).unwrap_or_default();
-    match top {
-        "proc" | "sys" => false,
+    match stat.is_folder() {
+        _ if is_invented(path) => false,
         _ if path.ends_with("/.") => true,
-        _ if stat.is_folder() => {
-            !matches!(top, "run" | "dev") && !matches!(path, "/tmp" | "/var/tmp")
+        true => {
+            !is_in(path, "/run") && !is_in(path, "/dev") && !matches!(path, "/tmp" | "/var/tmp")
         }
-        _ => stat.is_regular() || stat.is_link(),
+        false => stat.is_regular() || stat.is_link(),
     }
+}
+
+fn is_in(path: &str, folder: &str) -> bool {
+    (path.strip_prefix(folder)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// A hash of what must stay the same about a path. It leaves out the access time.
@@ -298,13 +319,13 @@ pub(super) fn identity(path: &str, stat: Option<&Stat>) -> u64 {
 }
 
 fn is_invented(path: &str) -> bool {
-    matches!(path.split('/').nth(1), Some("proc" | "sys"))
+    is_in(path, "/proc") || is_in(path, "/sys")
 }
 
 /// What tells one file or folder from another, whatever it holds.
-fn place(path: &str, stat: &Stat) -> impl Hash {
+fn place<'a>(path: &str, stat: &'a Stat) -> impl Hash + use<'a> {
     let inode = (!is_invented(path)).then_some((stat.id, stat.times.birth));
-    (stat.mode, stat.uid, stat.gid, inode, hash(&stat.target))
+    (stat.mode, stat.uid, stat.gid, inode, &stat.target)
 }
 
 /// A change inside one of the folders in a listing does not change that listing.

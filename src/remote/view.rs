@@ -17,14 +17,19 @@ pub struct User {
 
 /// The default is the host's own files, as the become user.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
 pub struct View {
     /// See the files as this process does, through `/proc/PID/root`.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub root_of: Option<u32>,
     /// Drop root privileges and become this user first.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<User>,
     /// The shell cannot change its user, so each file's mode is compared with `user` instead.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub by_mode: bool,
     /// The user may go through `/proc/PID/root`, so one command can serve many such processes.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub by_path: bool,
 }
 

@@ -5,14 +5,17 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
 use super::workers::{WorkerPool, stalled};
 use crate::model::{Cause, Failure, Stage};
 
-/// A login and two rounds take twelve round trips. At 50 ms each, this many forks visit 100,000
-/// hosts in four minutes. Each fork needs over a megabyte while its host is read.
-const DEFAULT_FORKS: u64 = 256;
+/// A login and two rounds take about twelve round trips. At 50 ms each, this many forks visit 100,000
+/// hosts in five minutes. Each fork needs almost a megabyte.
+const DEFAULT_FORKS: u64 = 200;
+/// Reading a whole host takes half as much memory again, and this many keep two cores busy.
+const DEFAULT_FULL_READS: usize = 120;
 /// A process has three pipes and a handle: a ProxyCommand, `ssh`, or a local shell.
 const FILES_PER_PROCESS: u64 = 4;
 /// A host needs one process, and as many files again for a live check, the agent or a name lookup.
@@ -61,18 +64,24 @@ fn allow_open_files(needed: u64) -> u64 {
 pub struct ResourceLimits {
     /// How many connections to jump hosts may stay open unused.
     pub idle_jumps: usize,
+    /// Limits the hosts that have no fact cache, unless the user chose the number of forks.
+    pub full_reads: Semaphore,
     /// When the current shortage began. Any try that meets no shortage resets it.
     short_since: Mutex<Option<Instant>>,
 }
 
 impl ResourceLimits {
-    pub fn new(forks: usize) -> Self {
+    pub fn new(forks: usize, is_chosen: bool) -> Self {
         let taken = (forks as u64).saturating_mul(FILES_PER_HOST);
         let spare = allow_open_files(0).saturating_sub(taken.saturating_add(reserved_files()));
         // A host behind a jump host leaves most of its own share unused.
         let idle = (spare / FILES_PER_PROCESS).saturating_add(forks.div_ceil(2) as u64);
         Self {
             idle_jumps: usize::try_from(idle).unwrap_or(usize::MAX),
+            full_reads: Semaphore::new(match is_chosen {
+                true => Semaphore::MAX_PERMITS,
+                false => DEFAULT_FULL_READS,
+            }),
             short_since: Mutex::default(),
         }
     }

@@ -11,7 +11,7 @@ use super::size;
 use super::workers::WorkerPool;
 use crate::budget::{Budget, MemoryPermit, Stop};
 use crate::collect::activity::read_logs;
-use crate::collect::cache::{CacheKey, FactCache};
+use crate::collect::cache::{CacheKey, FactCache, VerifiedCache};
 use crate::collect::{Caching, collect};
 use crate::host::context::Options;
 use crate::model::{DigestKey, Facts, Failure, Host, LogFacts, LogRequest, Time};
@@ -41,7 +41,7 @@ pub struct ReadRequest {
     pub key: DigestKey,
     pub options: Options,
     /// Set if the scan makes a fact cache: its key, and the stored cache if that may be used.
-    pub cache: Option<(CacheKey, Option<Arc<str>>)>,
+    pub cache: Option<(CacheKey, Option<VerifiedCache>)>,
 }
 
 /// What was read from a host.
@@ -100,6 +100,10 @@ impl ScanRuntime {
 
     /// If one host's answer causes a panic, only that host fails.
     pub async fn read(&self, host: &Host, request: &ReadRequest) -> Read {
+        let _turn = match request.cache {
+            Some((_, Some(_))) => None,
+            _ => self.limits.full_reads.acquire().await.ok(),
+        };
         let attempt = || {
             let read = AssertUnwindSafe(self.read_once(host, request)).catch_unwind();
             read.map(|read| read.unwrap_or_else(|_| Err(Stop::Panicked.into())))
@@ -123,8 +127,8 @@ impl ScanRuntime {
                 cache,
             } = request.clone();
             let reading = async move || {
-                let caching = cache.map_or(Caching::Off, |(key, text)| {
-                    Caching::On(text.and_then(|text| key.decode(&text)).map(Box::new))
+                let caching = cache.map_or(Caching::Off, |(_, stored)| {
+                    Caching::On(stored.and_then(|it| it.decode()).map(Box::new))
                 });
                 let (facts, cache) =
                     collect(&mut *session, &probes, &key, &options, caching).await?;

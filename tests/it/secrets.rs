@@ -131,7 +131,7 @@ pub fn fact_caches(history: &Path) -> String {
     let mut all = String::new();
     for row in query.query_map([], |row| row.get::<_, String>(0)).unwrap() {
         let text = row.unwrap();
-        let body = BASE64_STANDARD.decode(text.split_once(' ').unwrap().1);
+        let body = BASE64_STANDARD.decode(text.rsplit_once(' ').unwrap().1);
         let body = body.unwrap();
         DeflateDecoder::new(&*body)
             .read_to_string(&mut all)

@@ -12,5 +12,5 @@ def contents(database: Path) -> bytes:
     files = b"".join(path.read_bytes() for path in database.parent.glob(f"{database.name}*"))
     with closing(sqlite3.connect(database)) as history:
         rows = history.execute("SELECT value FROM shelf WHERE name LIKE 'facts/%'").fetchall()
-    bodies = (base64.b64decode(text.partition(" ")[2]) for (text,) in rows)
+    bodies = (base64.b64decode(text.rpartition(" ")[2]) for (text,) in rows)
     return files + b"".join(zlib.decompress(body, wbits=-zlib.MAX_WBITS) for body in bodies)

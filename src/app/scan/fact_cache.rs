@@ -1,10 +1,8 @@
 //! Loads a host's fact cache before it is read, and stores the new one after it is judged. The cache
 //! only saves time, so a failure here fails nothing else.
 
-use std::sync::Arc;
-
 use super::scanner::Scanner;
-use crate::collect::cache::{CacheKey, FactCache};
+use crate::collect::cache::{CacheKey, FactCache, VerifiedCache};
 use crate::host::context::Options;
 use crate::model::{HostReport, LastKnownState};
 use crate::probe::host_probes::HostProbes;
@@ -20,14 +18,15 @@ impl Scanner {
         host: &str,
         probes: &HostProbes,
         options: &Options,
-    ) -> Option<(CacheKey, Option<Arc<str>>)> {
+    ) -> Option<(CacheKey, Option<VerifiedCache>)> {
         let (history, _) = self.history.as_ref()?;
         let text = match self.reuses_facts {
             true => history.fact_cache(host).await.ok().flatten(),
             false => None,
         };
         let key = CacheKey::new(&history.key(), host, probes, options);
-        Some((key, text.map(Arc::from)))
+        let stored = text.and_then(|text| key.verify(&text));
+        Some((key, stored))
     }
 
     /// Without a new cache, the old one is deleted, since it is older than the host's stored state.

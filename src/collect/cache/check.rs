@@ -6,16 +6,14 @@ use chrono::TimeDelta;
 use futures::future::{OptionFuture, join_all};
 use futures::join;
 
-use super::FactCache;
 use super::units::UnitStates;
+use super::{FactCache, MAX_AGE};
 use crate::host::context::Host;
 use crate::model::{DigestKey, Facts, Reused};
 use crate::remote::recheck::Recheck;
 use crate::remote::rounds::Remote;
 use crate::remote::trace;
 
-/// After this time the whole host is read, in case something changed that no check shows.
-const MAX_AGE: TimeDelta = TimeDelta::days(1);
 /// Two measurements of the time of boot differ by less than this, unless the clock was set.
 const BOOT_PRECISION: TimeDelta = TimeDelta::milliseconds(100);
 

@@ -6,15 +6,16 @@
 //! another build of confgap is ignored. That is why this format needs no version.
 
 use std::io::{Read, Write};
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
-use flate2::read::DeflateDecoder;
+use flate2::bufread::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 
-use super::FactCache;
+use super::{FactCache, MAX_AGE};
 use crate::host::context::Options;
-use crate::model::DigestKey;
+use crate::model::{DigestKey, Time};
 use crate::probe::host_probes::HostProbes;
 use crate::remote::trace;
 
@@ -52,18 +53,35 @@ impl CacheKey {
     pub fn encode(&self, cache: &FactCache) -> std::io::Result<String> {
         let mut compressed = DeflateEncoder::new(Vec::new(), Compression::fast());
         compressed.write_all(&serde_json::to_vec(cache)?)?;
-        let body = BASE64_STANDARD.encode(compressed.finish()?);
+        let data = BASE64_STANDARD.encode(compressed.finish()?);
+        let body = format!("{} {data}", Time::now().millis());
         Ok(format!("{} {body}", self.0.digest(body.as_bytes())))
     }
 
-    /// `None` unless this key signed the text.
-    pub fn decode(&self, text: &str) -> Option<FactCache> {
+    /// `None` unless this key signed the text, and did so within the time for which a cache is used.
+    pub fn verify(&self, text: &str) -> Option<VerifiedCache> {
         let (signature, body) = text.split_once(' ')?;
-        if signature != self.0.digest(body.as_bytes()) {
-            return None;
-        }
-        let (compressed, mut json) = (BASE64_STANDARD.decode(body).ok()?, String::new());
-        let mut decoder = DeflateDecoder::new(&*compressed);
+        let (stored_at, data) = body.split_once(' ')?;
+        let age = Time::now() - Time::from_millis(stored_at.parse().ok()?);
+        let is_valid = age < MAX_AGE && signature == self.0.digest(body.as_bytes());
+        is_valid.then(|| {
+            BASE64_STANDARD
+                .decode(data)
+                .ok()
+                .map(Arc::from)
+                .map(VerifiedCache)
+        })?
+    }
+}
+
+/// A cache that is still compressed, so that it takes little memory during the login.
+#[derive(Clone)]
+pub struct VerifiedCache(Arc<[u8]>);
+
+impl VerifiedCache {
+    pub fn decode(&self) -> Option<FactCache> {
+        let mut json = String::with_capacity(5 * self.0.len());
+        let mut decoder = DeflateDecoder::new(&*self.0);
         decoder.read_to_string(&mut json).ok()?;
         crate::budget::spend(2 * json.len());
         serde_json::from_str(&json).ok()

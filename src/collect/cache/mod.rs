@@ -10,15 +10,19 @@ mod units;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
     CodeFacts, Facts, Finding, HostReport, LastKnownState, ServiceFacts, StateFacts, Time, Verdict,
 };
 use crate::remote::recheck::Recheck;
-pub use encoding::CacheKey;
+pub use encoding::{CacheKey, VerifiedCache};
 use processes::Processes;
 pub(super) use units::{UnitStates, states as unit_states};
+
+/// After this time the whole host is read, in case something changed that no check shows.
+const MAX_AGE: TimeDelta = TimeDelta::days(1);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FactCache {

@@ -94,7 +94,6 @@ pub async fn check_chroot(service: &mut Service<'_>) {
 /// What is known so far about the mounts above one service's files.
 #[derive(Default)]
 pub struct Mounts {
-    points: Option<BTreeSet<String>>,
     /// When each point was mounted, if that was after the service's start.
     dates: HashMap<String, Option<Time>>,
     files_done: BTreeSet<String>,
@@ -109,12 +108,11 @@ impl Mounts {
         if service.process.contained || !host.system.has_systemd {
             return;
         }
-        if self.points.is_none() {
-            self.points = Some(points(&table(host).await.unwrap_or_default()));
-        }
-        let Some(points) = self.points.as_ref().filter(|all| !all.is_empty()) else {
+        let read = async || points(&table(host).await.unwrap_or_default());
+        let points = host.mount_points.get_or_init(read).await;
+        if points.is_empty() {
             return;
-        };
+        }
         let facts = &service.facts;
         let files = facts.files.iter().map(|it| (&it.path, it.role));
         let all = files.chain(facts.folders.iter().map(|it| (&it.path, it.role)));

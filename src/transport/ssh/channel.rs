@@ -19,7 +19,7 @@ pub struct BufferLimits {
 impl BufferLimits {
     /// The limits on a host's own connection, where blocking delays only that host.
     pub const OWN: Self = Self {
-        bytes: 128 * 1024,
+        bytes: 48 * 1024,
         time_limit: Duration::from_secs(20),
     };
     /// The limits on a jump host's connection, which other hosts share.

@@ -86,6 +86,7 @@ impl MockHost {
                 key: &key,
                 redactor: &Redactor::new(key.clone()),
                 sums: Default::default(),
+                mount_points: Default::default(),
                 options: &Options::default(),
                 probes: &HostProbes::default(),
             };
