@@ -31,7 +31,9 @@ install_packages() {
   fi
   # A source that is not Debian's may be down without harm.
   "${apt[@]}" update || true
-  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" > /dev/null
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" > /dev/null || return
+  # apt removes an installed package that conflicts, such as one from backports. This adds Debian's.
+  "${apt[@]}" install -y --no-install-recommends --no-upgrade "$@" > /dev/null
 }
 
 # Some dependencies build C.

@@ -21,6 +21,7 @@ use crate::model::{FileFacts, FolderFacts, Role, Scope, ServiceFacts, Syntax};
 use crate::probe::template::Vars;
 use crate::probe::{Globs, Probe, file_glob, has_wildcard, name_matches};
 use crate::remote::fs::{join, parent};
+use crate::remote::trace;
 
 /// What is known of the services before their facts are complete.
 pub struct Known {
@@ -251,7 +252,7 @@ async fn when_stopped(host: &Host<'_>, probe: &Probe) -> Gathered {
         facts: ServiceFacts::default(),
     };
     service.vars = vars::resolve(&service).await;
-    let (_, mut gathered) = load::load(&service).await;
+    let (_, mut gathered) = trace::derived(load::load(&service)).await;
     // The service's user may have named these files, and they were read as root.
     let found = join_all(gathered.files.iter().map(|f| host.fs.resolve(&f.path))).await;
     let is_roots = |file: &crate::remote::fs::Resolved| file.is_private_to(0);

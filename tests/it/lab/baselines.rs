@@ -282,7 +282,7 @@ fn a_baseline_adds_no_round_and_few_processes_however_many_files() {
     /// What the state takes by itself, with the first round.
     const STATE_ROUNDS: usize = 6;
     let flags = |names: &'static str| names.split(' ').flat_map(|name| ["--probe", name]);
-    let lab = Lab::up(&["web"]);
+    let lab = super::cost::usual_host();
     lab.play(
         "web",
         "for n in $(seq 40); do
@@ -306,4 +306,19 @@ fn a_baseline_adds_no_round_and_few_processes_however_many_files() {
     println!("{counts}");
     assert!(rounds <= plain_rounds.max(STATE_ROUNDS), "{counts}");
     assert!(processes <= plain_processes + 20, "{counts}");
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_repeat_scan_reuses_the_state_and_still_finds_a_change_to_a_stopped_service() {
+    let lab = Lab::up(&["web"]);
+    succeeds(&lab, "baseline save");
+    lab.scan(&["--baseline"]);
+    let (scan, rounds, _) = cost(&lab, &["--baseline"]);
+    assert_eq!((scan.code, rounds), (0, 2), "{}", scan.stderr);
+    lab.play(
+        "web",
+        "append /etc/bind/named.conf.local 'acl more { any; };'",
+    );
+    assert_eq!(lab.scan(&["--baseline"]).code, 2);
 }

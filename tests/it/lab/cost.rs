@@ -4,6 +4,14 @@ use super::{Lab, Scan};
 
 const TWO_PROBES: [&str; 5] = ["--probe", "nginx", "--probe", "sshd", "--no-history"];
 
+/// A host whose `/etc` looks like that of a real one. The lab's overlay changes that folder's ctime at
+/// boot, as a move would, and a scan then takes a round to list it.
+pub fn usual_host() -> Lab {
+    let lab = Lab::up(&["web"]);
+    lab.play("web", "touch /etc");
+    lab
+}
+
 /// How many processes the host starts meanwhile, give or take a few that are its own.
 fn processes<T>(lab: &Lab, work: impl FnOnce() -> T) -> (T, usize) {
     let next = || -> usize { lab.play("web", "echo $$").trim().parse().unwrap() };
@@ -25,7 +33,7 @@ pub fn cost(lab: &Lab, args: &[&str]) -> (Scan, usize, usize) {
 #[test]
 #[ignore = "needs the lab"]
 fn a_scan_takes_few_rounds_and_processes_however_many_files() {
-    let lab = Lab::up(&["web"]);
+    let lab = usual_host();
     let mut excess = Vec::new();
     let mut bounded = |what: &str, args: &[&str], status: &str, limits: (usize, usize)| {
         let (scan, rounds, processes) = cost(&lab, args);
@@ -62,7 +70,7 @@ fn a_scan_takes_few_rounds_and_processes_however_many_files() {
 #[test]
 #[ignore = "needs the lab"]
 fn discovery_of_six_daemons_takes_few_rounds() {
-    let lab = Lab::up(&["web"]);
+    let lab = usual_host();
     lab.play(
         "web",
         "start memcached mosquitto pgbouncer supervisor vsftpd lighttpd",
