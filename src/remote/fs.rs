@@ -9,9 +9,9 @@ use foldhash::{HashMap, HashSet};
 use futures::future::join_all;
 use indexmap::IndexSet;
 
-use super::batch::Batch;
+use super::batch::{Answers, Batch};
 use super::bytes::quote;
-use super::rounds::Remote;
+use super::rounds::{Remote, SharedAnswers};
 use super::stat::Stat;
 use super::trace;
 use super::view::{ENTER, READ, View};
@@ -87,6 +87,8 @@ pub type Listing = Arc<BTreeMap<String, Stat>>;
 struct Cache {
     lookups: HashMap<String, Lookup>,
     listings: HashMap<String, Option<Listing>>,
+    /// The listings that were asked for and are not in `listings` yet.
+    pending: HashMap<String, SharedAnswers>,
     /// Files below /proc, which several parts of a scan ask for.
     of_processes: HashMap<String, Option<String>>,
     /// See [`Fs::lstat_once`].
@@ -191,9 +193,30 @@ impl<'a> Fs<'a> {
 
     /// Fills the cache for `paths`, and for the entries of `folder`.
     async fn fetch(&self, paths: Vec<String>, folder: Option<&str>) {
-        let listed = folder.map(|folder| format!("{}/", if folder == "/" { "/." } else { folder }));
-        let words = paths.iter().cloned().chain(listed.clone()).collect();
-        let answers = self.remote.batch(&self.view, Batch::Stat, words).await;
+        let words = paths.iter().cloned().chain(folder.map(listing_word));
+        let answers = self.remote.batch(&self.view, Batch::Stat, words.collect());
+        self.keep(&*answers.await, paths, folder);
+    }
+
+    /// A caller that comes just before the first one has kept the answer must not ask again, since
+    /// that would cost its service a round.
+    async fn fetch_listing(&self, folder: &str) {
+        let known = self.cache().pending.get(folder).cloned();
+        let start = || self.remote.start_listing(&self.view, listing_word(folder));
+        let Some(pending) = known.or_else(start) else {
+            return self.fetch(Vec::new(), Some(folder)).await;
+        };
+        self.cache().pending.insert(folder.into(), pending.clone());
+        match pending.await {
+            Ok(answers) => self.keep(&answers, Vec::new(), Some(folder)),
+            // The session has failed, and no fact may be built on that.
+            Err(_) => std::future::pending().await,
+        }
+        self.cache().pending.remove(folder);
+    }
+
+    fn keep(&self, answers: &Answers, paths: Vec<String>, folder: Option<&str>) {
+        let listed = folder.map(listing_word);
         let whole = answers.contains_key("S/.");
         // The keys are sorted, so any that start with R or X are at one end.
         let mut ends = answers
@@ -354,7 +377,7 @@ impl<'a> Fs<'a> {
     /// The entries of a folder whose path has no links.
     pub async fn list(&self, real: &str) -> Option<Listing> {
         if !self.cache().listings.contains_key(real) {
-            self.fetch(Vec::new(), Some(real)).await;
+            self.fetch_listing(real).await;
         }
         let listing = self.cache().listings.get(real).cloned().flatten();
         self.remote.record(|trace| match &listing {
@@ -604,6 +627,11 @@ impl Cache {
         matches!(self.listings.get(parent(real)), Some(Some(_)))
             && !file_name(real).starts_with("..")
     }
+}
+
+/// The word with which `Batch::Stat` asks for a folder's entries.
+fn listing_word(folder: &str) -> String {
+    format!("{}/", if folder == "/" { "/." } else { folder })
 }
 
 fn parts_backwards(path: &str) -> impl Iterator<Item = &str> {

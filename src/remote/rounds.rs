@@ -8,8 +8,9 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use futures::StreamExt;
 use futures::channel::{mpsc, oneshot};
+use futures::future::Shared;
+use futures::{FutureExt, StreamExt};
 use indexmap::{IndexMap, IndexSet};
 use tokio::sync::OnceCell;
 
@@ -54,6 +55,8 @@ pub enum Question {
 
 /// A question, after the phase that asks it.
 pub type Asked = (Label, Question);
+
+pub(super) type SharedAnswers = Shared<oneshot::Receiver<Arc<Answers>>>;
 
 pub struct Remote {
     questions: mpsc::UnboundedSender<Asked>,
@@ -163,6 +166,17 @@ impl Remote {
         };
         let answers = ask(shared, batch.below(&root, words)).await;
         Arc::new(batch.answers_below(&root, &answers))
+    }
+
+    /// Asks now for the entries of a folder. Each clone of the result has the answer as soon as it has
+    /// arrived. `None` for a view that shares its commands with others.
+    pub(super) fn start_listing(&self, view: &View, listed: String) -> Option<SharedAnswers> {
+        view.shared().is_none().then(|| {
+            let (reply, answers) = oneshot::channel();
+            let question = Question::Batch(view.clone(), Batch::Stat, vec![listed], reply);
+            let _ = self.questions.unbounded_send((phase::current(), question));
+            answers.shared()
+        })
     }
 
     /// Lets the recheck of these paths share a round with the questions before it.

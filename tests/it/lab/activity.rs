@@ -156,7 +156,7 @@ fn activity_of_an_incident_that_scans_saw_outlasts_the_logs() {
         "web",
         "journalctl --rotate; sleep 1; journalctl --vacuum-time=1s",
     );
-    let (_, rounds, _) = cost(&lab, &SSHD);
+    let (_, rounds, _) = cost(&lab, &[&SSHD[..], &["--full"]].concat());
     // One more round looks for loads since the edit, as it does without any window.
     assert!(
         rounds <= quiet_rounds + 1,

@@ -282,7 +282,7 @@ fn a_baseline_adds_no_round_and_few_processes_however_many_files() {
     /// What the state takes by itself, with the first round.
     const STATE_ROUNDS: usize = 6;
     let flags = |names: &'static str| names.split(' ').flat_map(|name| ["--probe", name]);
-    let lab = super::cost::usual_host();
+    let lab = Lab::up(&["web"]);
     lab.play(
         "web",
         "for n in $(seq 40); do

@@ -4,14 +4,6 @@ use super::{Lab, Scan};
 
 const TWO_PROBES: [&str; 5] = ["--probe", "nginx", "--probe", "sshd", "--no-history"];
 
-/// A host whose `/etc` looks like that of a real one. The lab's overlay changes that folder's ctime at
-/// boot, as a move would, and a scan then takes a round to list it.
-pub fn usual_host() -> Lab {
-    let lab = Lab::up(&["web"]);
-    lab.play("web", "touch /etc");
-    lab
-}
-
 /// How many processes the host starts meanwhile, give or take a few that are its own.
 fn processes<T>(lab: &Lab, work: impl FnOnce() -> T) -> (T, usize) {
     let next = || -> usize { lab.play("web", "echo $$").trim().parse().unwrap() };
@@ -33,7 +25,7 @@ pub fn cost(lab: &Lab, args: &[&str]) -> (Scan, usize, usize) {
 #[test]
 #[ignore = "needs the lab"]
 fn a_scan_takes_few_rounds_and_processes_however_many_files() {
-    let lab = usual_host();
+    let lab = Lab::up(&["web"]);
     let mut excess = Vec::new();
     let mut bounded = |what: &str, args: &[&str], status: &str, limits: (usize, usize)| {
         let (scan, rounds, processes) = cost(&lab, args);
@@ -44,7 +36,8 @@ fn a_scan_takes_few_rounds_and_processes_however_many_files() {
         }
         scan
     };
-    lab.play("web", "site one; start nginx");
+    // /etc looks as if it was moved, so both services list it. That must not cost them a round.
+    lab.play("web", "site one; start nginx; touch /; chmod 755 /etc");
     let scan = bounded("a plain scan", &TWO_PROBES, "in-sync", (5, 23));
     let sshd = scan.service("web", "sshd");
     let dump = sshd["runbook"]["dump"].as_str().unwrap();
@@ -70,7 +63,7 @@ fn a_scan_takes_few_rounds_and_processes_however_many_files() {
 #[test]
 #[ignore = "needs the lab"]
 fn discovery_of_six_daemons_takes_few_rounds() {
-    let lab = usual_host();
+    let lab = Lab::up(&["web"]);
     lab.play(
         "web",
         "start memcached mosquitto pgbouncer supervisor vsftpd lighttpd",
