@@ -36,8 +36,9 @@ fn a_scan_takes_few_rounds_and_processes_however_many_files() {
         }
         scan
     };
-    // /etc looks as if it was moved, so both services list it. That must not cost them a round.
-    lab.play("web", "site one; start nginx; touch /; chmod 755 /etc");
+    // On a quick machine, the lab's overlay makes /etc look as if it was moved at boot. Both services
+    // then list it, which must not cost them a round.
+    lab.play("web", "site one; start nginx");
     let scan = bounded("a plain scan", &TWO_PROBES, "in-sync", (5, 23));
     let sshd = scan.service("web", "sshd");
     let dump = sshd["runbook"]["dump"].as_str().unwrap();
