@@ -198,8 +198,7 @@ impl<'a> Fs<'a> {
         self.keep(&*answers.await, paths, folder);
     }
 
-    /// A caller that comes just before the first one has kept the answer must not ask again, since
-    /// that would cost its service a round.
+    /// A second caller shares the answer, even if it comes before the first one has kept it.
     async fn fetch_listing(&self, folder: &str) {
         let known = self.cache().pending.get(folder).cloned();
         let start = || self.remote.start_listing(&self.view, listing_word(folder));
