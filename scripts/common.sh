@@ -36,8 +36,8 @@ install_packages() {
   "${apt[@]}" install -y --no-install-recommends --no-upgrade "$@" > /dev/null
 }
 
-# Some dependencies build C.
-install_compiler() { have cc || install_packages gcc libc6-dev; }
+# Some dependencies build C, and the memory allocator does so with make.
+install_compiler() { { have cc && have make; } || install_packages gcc libc6-dev make; }
 
 # What scripts/package needs. An unoptimised cargo-deb is far quicker to build.
 PATH=$PATH:$target/tools/bin

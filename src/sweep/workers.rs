@@ -94,6 +94,8 @@ fn spawn(queue: Queue) -> std::io::Result<JoinHandle<()>> {
         let mut builder = tokio::runtime::Builder::new_current_thread();
         // Each host takes a thread, and name lookups must not queue behind them.
         builder.max_blocking_threads(1 << 16);
+        // Idle threads take jobs in turn, so with a longer wait none would ever end.
+        builder.thread_keep_alive(Duration::from_millis(50));
         match builder.enable_all().build() {
             Ok(runtime) => {
                 let _ = ready.send(Ok(()));
