@@ -24,5 +24,17 @@ pub fn shell_word(word: &str) -> String {
     if !word.is_empty() && word.chars().all(plain) {
         return word.to_owned();
     }
-    format!("'{}'", word.replace('\0', "").replace('\'', r"'\''"))
+    let mut quoted = String::with_capacity(word.len() + word.len() / 8 + 2);
+    quoted.push('\'');
+    let mut start = 0;
+    for at in memchr::memchr2_iter(b'\'', 0, word.as_bytes()) {
+        quoted += &word[start..at];
+        quoted += if word.as_bytes()[at] == 0 {
+            ""
+        } else {
+            r"'\''"
+        };
+        start = at + 1;
+    }
+    quoted + &word[start..] + "'"
 }

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::{Add, Sub};
+use std::time::{Duration, UNIX_EPOCH};
 
-use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -67,7 +68,8 @@ impl Sub for Time {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.utc().to_rfc3339_opts(SecondsFormat::Millis, true))
+        let since_1970 = Duration::from_millis(self.0.unsigned_abs());
+        humantime::format_rfc3339_millis(UNIX_EPOCH + since_1970).fmt(f)
     }
 }
 
@@ -79,10 +81,19 @@ impl Serialize for Time {
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = Cow::<str>::deserialize(deserializer)?;
-        DateTime::parse_from_rfc3339(&text)
-            .map(Self::from)
-            .map_err(|error| de::Error::custom(format!("not an RFC 3339 time: {error}")))
+        struct Text;
+        impl de::Visitor<'_> for Text {
+            type Value = Time;
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string")
+            }
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Time, E> {
+                DateTime::parse_from_rfc3339(text)
+                    .map(Time::from)
+                    .map_err(|error| E::custom(format!("not an RFC 3339 time: {error}")))
+            }
+        }
+        deserializer.deserialize_str(Text)
     }
 }
 

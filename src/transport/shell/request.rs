@@ -52,6 +52,21 @@ impl Shell {
             read_only_login,
         }
     }
+
+    fn request(&self, prelude: &str, marker: &str, script: &str) -> String {
+        // `eval` runs nothing until the whole script has arrived, and cannot be left waiting for
+        // a closing quote. bash may carry on after an error that cuts the script short, so the
+        // script's last line has to show that it was reached.
+        let script = shell_word(&[script, "\n\nconfgap_next=:"].concat());
+        let (before, after) = match self.kills_on_disconnect {
+            // The request must be one line, because the watcher would read a second line.
+            true => (watch::START, watch::STOP),
+            false => ("", "\n"),
+        };
+        let start = format!("{prelude}confgap_next=exit; echo {marker}; {before}eval ");
+        let end = format!(" </dev/null{after}\"$confgap_next\"; echo {marker}\n");
+        [start, script, end].concat()
+    }
 }
 
 #[async_trait]
@@ -64,21 +79,10 @@ impl Session for Shell {
             State::Busy => return Err(failed("an earlier request did not finish")),
         };
         let marker = format!("{:032x}", rand::random::<u128>());
-        // `eval` runs nothing until the whole script has arrived, and cannot be left waiting for
-        // a closing quote. bash may carry on after an error that cuts the script short, so the
-        // script's last line has to show that it was reached.
-        let script = shell_word(&format!("{script}\n\nconfgap_next=:"));
-        let run = format!("eval {script} </dev/null");
-        let run = match self.kills_on_disconnect {
-            // The request must be one line, because the watcher would read a second line.
-            true => watch::around(&run) + "; ",
-            false => run + "\n",
-        };
-        let request = format!(
-            "{prelude}confgap_next=exit; echo {marker}; {run}\"$confgap_next\"; echo {marker}\n"
-        );
+        let request = self.request(&prelude, &marker, script);
         let (reader, mut writer) = tokio::io::split(&mut self.stream);
-        let send = async {
+        // The request is freed as soon as it is sent.
+        let send = async move {
             writer.write_all(request.as_bytes()).await?;
             writer.flush().await
         };

@@ -1,4 +1,4 @@
-//! Takes a command, and gives shell code that kills the session's processes if the connection ends.
+//! Gives shell code that kills the session's processes if the connection ends.
 //!
 //! sshd sends no signal when a connection without a terminal closes, and a shell that waits for a
 //! command does not read its input. So a subshell reads the input while a request runs. Nothing is
@@ -25,10 +25,7 @@ pub fn definition() -> String {
     )
 }
 
-/// Runs `command` with a watcher. The watcher has ended before the next request can arrive.
-pub fn around(command: &str) -> String {
-    format!(
-        "{{ confgap_watch <&8 >/dev/null & }} 8<&0; confgap_watcher=$!; {command}; \
-         kill -9 $confgap_watcher; wait $confgap_watcher"
-    )
-}
+/// Goes before a command, to run it with a watcher.
+pub const START: &str = "{ confgap_watch <&8 >/dev/null & } 8<&0; confgap_watcher=$!; ";
+/// Goes after that command. The watcher has ended before the next request can arrive.
+pub const STOP: &str = "; kill -9 $confgap_watcher; wait $confgap_watcher; ";
