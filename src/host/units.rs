@@ -1,6 +1,6 @@
 //! Takes patterns of unit names, and gives those units' properties from `systemctl show`.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use chrono::{NaiveDateTime, TimeDelta};
@@ -17,15 +17,38 @@ use crate::remote::bytes::quote_all;
 pub const ALL_NEED_RELOAD: &str = "AllNeedDaemonReload";
 
 #[derive(Debug, Clone, Default)]
-pub struct Unit(Arc<BTreeMap<String, Vec<String>>>);
+pub struct Unit(Arc<Properties>);
+
+/// The lines `NAME=VALUE` of one unit, and where each name and value is in them.
+#[derive(Debug, Default)]
+struct Properties {
+    text: String,
+    places: Vec<(Range<usize>, Range<usize>)>,
+}
 
 impl Unit {
-    pub fn all(&self, property: &str) -> &[String] {
-        self.0.get(property).map_or(&[], Vec::as_slice)
+    fn parse(text: &str) -> Self {
+        let (mut places, mut start) = (Vec::with_capacity(32), 0);
+        for line in text.split_inclusive('\n') {
+            let end = start + line.trim_end_matches(['\r', '\n']).len();
+            let equals = line.find('=').map(|at| start + at);
+            places.extend(equals.map(|at| (start..at, at + 1..end)));
+            start += line.len();
+        }
+        let text = text.to_owned();
+        Self(Arc::new(Properties { text, places }))
+    }
+
+    pub fn all<'a>(&'a self, property: &str) -> impl Iterator<Item = &'a str> {
+        let Properties { text, places } = &*self.0;
+        let is_it =
+            move |name: &Range<usize>| text.as_bytes()[name.clone()] == *property.as_bytes();
+        let own = places.iter().filter(move |(name, _)| is_it(name));
+        own.map(|(_, value)| &text[value.clone()])
     }
 
     pub fn get(&self, property: &str) -> &str {
-        self.all(property).first().map_or("", String::as_str)
+        self.all(property).next().unwrap_or_default()
     }
 
     pub fn name(&self) -> &str {
@@ -39,7 +62,7 @@ impl Unit {
 
     /// The program and the command line of each command in a property such as `ExecStart`.
     pub fn commands(&self, property: &str) -> impl Iterator<Item = (&str, &str)> {
-        self.all(property).iter().filter_map(|command| {
+        self.all(property).filter_map(|command| {
             let (program, rest) = command.strip_prefix("{ path=")?.split_once(" ; argv[]=")?;
             Some((program, rest.rsplit_once(" ; ignore_errors=")?.0))
         })
@@ -47,12 +70,13 @@ impl Unit {
 
     /// The environment files as a unit file spells them, with a dash before an optional one.
     pub fn environment_files(&self) -> Vec<String> {
-        let spell = |line: &String| {
+        let spell = |line: &str| {
             let (path, ignore) = line.rsplit_once(" (ignore_errors=")?;
             let dash = if ignore.starts_with("yes") { "-" } else { "" };
             Some(format!("{dash}{path}"))
         };
-        let lines = self.all("EnvironmentFiles").iter();
+        // systemd 219 names this property in the singular.
+        let lines = (self.all("EnvironmentFiles")).chain(self.all("EnvironmentFile"));
         lines.filter_map(spell).collect()
     }
 
@@ -181,30 +205,16 @@ async fn ask(host: &Host<'_>, batch: Batch, words: Vec<String>) -> Option<Vec<Un
 
 /// `init.scope` is always asked for too, so an answer without it is incomplete.
 fn read(text: &str) -> Option<Vec<Unit>> {
-    let mut units = parse(text);
+    let mut units = Vec::from_iter(text.split("\n\n").map(Unit::parse));
     let at = units.iter().position(|unit| unit.name() == "init.scope")?;
     if units.remove(at).get("NeedDaemonReload") == "yes" {
-        for Unit(properties) in &mut units {
-            let properties = Arc::make_mut(properties);
-            let value = properties.remove("NeedDaemonReload").unwrap_or_default();
-            properties.insert(ALL_NEED_RELOAD.into(), value);
+        let renamed = format!("\n{ALL_NEED_RELOAD}=");
+        for unit in &mut units {
+            let text = format!("\n{}", unit.0.text);
+            *unit = Unit::parse(&text.replace("\nNeedDaemonReload=", &renamed));
         }
     }
     units.sort_by(|a, b| a.name().cmp(b.name()));
     units.dedup_by(|a, b| a.name() == b.name());
     Some(units)
-}
-
-fn parse(text: &str) -> Vec<Unit> {
-    let unit = |block: &str| {
-        let mut properties = BTreeMap::new();
-        for (key, value) in block.lines().filter_map(|line| line.split_once('=')) {
-            // systemd 219 names this property in the singular.
-            let plural = if key == "EnvironmentFile" { "s" } else { "" };
-            let values = properties.entry([key, plural].concat());
-            (values.or_insert_with(|| Vec::with_capacity(1))).push(value.to_owned());
-        }
-        Unit(Arc::new(properties))
-    };
-    text.split("\n\n").map(unit).collect()
 }

@@ -99,17 +99,17 @@ pub async fn readings(
         let path = specify(&s.value, unit.name())?;
         Some(format!("{} ({})", path.trim_end_matches('/'), s.key))
     };
-    let loaded = unit.all("Paths").iter().filter(|path| !path.is_empty());
+    let loaded = unit.all("Paths").filter(|path| !path.is_empty());
     let disk = declared.iter().map(path).collect::<Option<_>>();
     add(
         "watched paths",
         &declared,
-        sorted(loaded.cloned().collect()),
+        sorted(loaded.map(str::to_owned).collect()),
         disk.map(sorted),
     );
 
     let declared = list_of(own, |key| is_among(TIMERS, key));
-    let loaded = [unit.all("TimersCalendar"), unit.all("TimersMonotonic")].concat();
+    let loaded = Vec::from_iter((unit.all("TimersCalendar")).chain(unit.all("TimersMonotonic")));
     let loaded = loaded.iter().filter_map(|timer| {
         let (key, value) = timer
             .strip_prefix("{ ")?

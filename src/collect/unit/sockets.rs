@@ -56,7 +56,7 @@ pub async fn readings(
     let own = own.last().map_or(socket.name(), |name| &name.value);
     let passed = names.flat_map(|names| names.split(':'));
     let passed = passed.filter(|name| *name == own).count();
-    let most = passed.max(socket.all("Listen").len());
+    let most = passed.max(socket.all("Listen").count());
     // Several socket units may pass their sockets under one name.
     if most > declared.len() && (own == socket.name() || most > passed) {
         let [running, disk] = [most, declared.len()].map(|count| Some(count.to_string()));
