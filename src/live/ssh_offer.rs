@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use chrono::TimeDelta;
 use futures::future::join_all;
 
 use super::result::CheckResult;
@@ -66,6 +67,7 @@ pub async fn check(service: &Service<'_>, owned: &[SocketAddr]) -> CheckResult {
     }
     let asked;
     let login = own_login(service.host, service.process.pid).await;
+    let login = login.filter(|_| !has_loaded_since_login(service));
     let (offer, own) = match (login, owned.first()) {
         (Some((offer, _)), _) => (offer, true),
         (None, Some(&address)) if !service.process.own_network && service.dump.is_some() => {
@@ -95,6 +97,18 @@ pub async fn check(service: &Service<'_>, owned: &[SocketAddr]) -> CheckResult {
         result.gathered = ssh_dump::other_key_files(service, dump).await;
     }
     result
+}
+
+/// Whether the server may have loaded its config after our own handshake. A scan can wait a long
+/// time between its login and its first round.
+fn has_loaded_since_login(service: &Service<'_>) -> bool {
+    let system = &service.host.system;
+    let mut lineage = system.lineage(system.shell);
+    let connection = lineage.find(|task| task.parent == service.process.pid);
+    // The start of a process is known only to a few hundredths of a second.
+    let login = connection.map(|task| system.started(task) - TimeDelta::milliseconds(50));
+    let mut events = service.facts.events.iter();
+    login.is_some_and(|login| events.any(|event| event.at >= login))
 }
 
 /// Before OpenSSH 9.8, each connection's process reads the host keys from disk.

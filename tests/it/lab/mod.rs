@@ -23,6 +23,7 @@ mod playbook;
 mod probe_changes;
 pub mod repeat;
 mod runbook;
+mod slow_login;
 mod sudo_rule;
 mod triage;
 mod week;
