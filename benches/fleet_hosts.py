@@ -51,6 +51,8 @@ ExecStart=/opt/shop/run --config /etc/shop/site999999.ini'
 DATABASE = """
 write "$(echo /etc/postgresql/*/main/conf.d)/site999999.conf" "cluster_name = 'site999999'"
 """
+# In the lab's overlay, the first write to each of its subfolders changes the data folder's ctime.
+CHECKPOINT = "su - postgres -c 'psql -qc \"create table t()\" -c checkpoint -c vacuum'"
 
 CACHE = """
 write /etc/redis/site999999.conf $'maxmemory 64mb\\ndbfilename site999999.rdb'
@@ -67,6 +69,8 @@ class Kind:
     probes: tuple[str, ...]
     edit: str = ""
     """A change to the config of the first probe's service, which is never loaded."""
+    warm_up: str = ""
+    """What the services would do later, between two sweeps."""
 
     def set_up(self, host: Host) -> None:
         # Without a new boot, every host would have a closed window for its sshd.
@@ -75,7 +79,7 @@ class Kind:
         show_log = "{ journalctl -qb -o cat -n 15 >&2; false; }"
         # One by one, since HAProxy needs a socket that rsyslog makes.
         starts = [f"systemctl start {unit} || {show_log}; pause" for unit in self.units.split()]
-        host.play("\n".join([*starts, self.edit]))
+        host.play("\n".join([*starts, self.warm_up, self.edit]))
 
     @property
     def verdicts(self) -> dict[str, str]:
@@ -87,7 +91,7 @@ class Kind:
 KINDS = [
     Kind("web", 40, WEB, "nginx cron", ("nginx",)),
     Kind("app", 30, APP, "shop rsyslog cron", ("systemd-unit", "rsyslog")),
-    Kind("db", 10, DATABASE, "postgresql cron", ("postgresql",)),
+    Kind("db", 10, DATABASE, "postgresql cron", ("postgresql",), warm_up=CHECKPOINT),
     Kind("cache", 10, CACHE, "redis-server", ("redis",)),
     Kind("proxy", 8, "proxy site999999", "rsyslog haproxy", ("haproxy", "rsyslog")),
     Kind("shop", 2, WEB, "nginx cron", ("nginx",), WEB_EDIT),

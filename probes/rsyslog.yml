@@ -7,7 +7,7 @@ process:
   # A config test.
   except: ' -N ?\d'
 installed: [/etc/rsyslog.conf, /etc/rsyslog.d]
-usual-paths: [/etc/localtime, /usr/share/zoneinfo/Etc/UTC]
+usual-paths: [/etc/rsyslog.d/*, /etc/localtime, /usr/share/zoneinfo/Etc/UTC]
 
 vars:
   root:

@@ -37,6 +37,12 @@ pub struct Budget {
 #[derive(Default)]
 pub struct MemoryPermit(Option<OwnedSemaphorePermit>);
 
+impl MemoryPermit {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Stop {
     /// Other work holds the pool. This work had reached this many bytes.

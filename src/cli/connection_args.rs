@@ -90,7 +90,7 @@ pub struct ConnectionArgs {
     #[arg(long, value_enum, default_value_t, value_name = "CLIENT")]
     transport: Transport,
 
-    /// How many hosts to work on at once [default: Ansible's forks where set, else up to 200]
+    /// How many hosts to work on at once [default: Ansible's forks where set, else up to 300, of which 88 are read at once]
     #[arg(short = 'f', long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     forks: Option<u64>,
 }

@@ -38,7 +38,7 @@ pub struct ScanCommand {
     #[arg(long, help_heading = "Probes")]
     baseline: bool,
 
-    /// Read every service again, even if its files and processes are as the last scan found them
+    /// Read every service again, even if its files, processes and live values are as the last scan found them
     #[arg(long, help_heading = "Probes", conflicts_with = "replay")]
     full: bool,
 

@@ -31,7 +31,7 @@ use crate::remote::rounds::{self, Remote};
 use crate::remote::trace::Trace;
 use crate::remote::{system, view};
 use crate::transport::Session;
-use cache::{FactCache, UnitStates};
+use cache::{FactCache, UnitStates, VerifiedCache};
 use phase::Phase;
 
 /// The parsers that the fuzzer and the tests call.
@@ -44,9 +44,10 @@ pub mod parsers {
 const ATTEMPTS: usize = 3;
 
 /// Whether a scan makes a fact cache, and the cache of the last scan if it may use that.
+#[derive(Clone)]
 pub enum Caching {
     Off,
-    On(Option<Box<FactCache>>),
+    On(Option<VerifiedCache>),
 }
 
 /// Gives the facts, and the cache for the next scan.
@@ -62,7 +63,7 @@ pub async fn collect(
     remote.read_only_login = session.read_only_login();
     let (makes_cache, mut earlier) = match caching {
         Caching::Off => (false, None),
-        Caching::On(earlier) => (true, earlier),
+        Caching::On(stored) => (true, stored.and_then(|it| it.decode()).map(Box::new)),
     };
 
     let redactor = Redactor::new(key.clone());

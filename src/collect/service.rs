@@ -3,7 +3,7 @@
 use futures::join;
 
 use super::config::mounts::{self, Mounts};
-use super::config::{load, missing, vars};
+use super::config::{hidden_mounts, load, missing, vars};
 use super::find::instances::Instance;
 use super::find::prefetch;
 use super::loads::{events, failure};
@@ -185,11 +185,12 @@ impl<'a> Progress<'a> {
                 None => Watched::find(service, shared.surveys.get(&service.facts.instance)).await,
             }
         };
-        let ((config, own), of_unit, watched, ()) = join!(
+        let ((config, own), of_unit, watched, (), _) = join!(
             trace::derived(load::load(service)),
             trace::evidence(unit::files::load(service)),
             trace::guessing(watched),
-            prefetch::pid_file(service)
+            prefetch::pid_file(service),
+            hidden_mounts::table(service)
         );
         service.config = config;
         let probe = service.probe;
@@ -234,6 +235,7 @@ impl<'a> Progress<'a> {
         });
         let watched_fs = watched.fs(service).clone();
         self.mounts.add(service, &watched_fs).await;
+        hidden_mounts::check(service).await;
         let files = self.files_to_recheck.iter().map(|(fs, seen)| (fs, seen));
         recheck::announce(service, files.chain([(&watched_fs, &watched_files)]));
         let ((events, event_files), activity, dump) = join!(

@@ -44,7 +44,8 @@ impl Database {
             let path = sqlite::absolute_path(place)?;
             let connection = match purpose {
                 Purpose::Use => sqlite::existing(&path)?,
-                _ => sqlite::create(&path)?,
+                Purpose::Import => sqlite::create(&path)?,
+                Purpose::Scan => sqlite::create_for_scan(&path)?,
             };
             let backend = file(connection, &path)?;
             (path, backend)

@@ -7,16 +7,22 @@ use super::sql::Connection;
 
 const PREFIX: &str = "facts/";
 
+pub enum CacheUpdate {
+    Keep,
+    Replace(String),
+    Delete,
+}
+
 pub fn load(db: &Connection, fleet: &str, host: &str) -> DbResult<Option<String>> {
     key_values::get(db, fleet, &format!("{PREFIX}{host}"))
 }
 
-/// `None` deletes it.
-pub fn store(db: &Connection, fleet: &str, host: &str, text: Option<String>) -> DbResult<()> {
+pub fn store(db: &Connection, fleet: &str, host: &str, update: CacheUpdate) -> DbResult<()> {
     let key = format!("{PREFIX}{host}");
-    let edit = match text {
-        Some(text) => Edit::Put(key, text),
-        None => Edit::Delete(key),
+    let edit = match update {
+        CacheUpdate::Keep => return Ok(()),
+        CacheUpdate::Replace(text) => Edit::Put(key, text),
+        CacheUpdate::Delete => Edit::Delete(key),
     };
     key_values::apply(db, fleet, &[edit]).map(drop)
 }

@@ -8,6 +8,7 @@ use super::access::Purpose;
 use super::archive::Archive;
 use super::baselines::Baselines;
 use super::database::Database;
+use super::fact_cache::CacheUpdate;
 use super::hosts::Contact;
 use super::key_values::KeyValueStore;
 use super::seal::{self, Event};
@@ -139,14 +140,6 @@ impl History {
         self.database.read(read).await
     }
 
-    /// `None` deletes the host's cache.
-    pub async fn store_fact_cache(&self, host: &str, text: Option<String>) -> Result<()> {
-        let (active, name) = (self.active()?, host.to_owned());
-        let fleet = active.fleet.clone();
-        let store = move |db: &_| fact_cache::store(db, &active.fleet, &name, text);
-        self.database.write_hosts(&fleet, &[host], store).await
-    }
-
     /// Loads the activity of the host's windows that are open, or that ended at or after `since`.
     pub async fn activity(&self, host: &str, since: Time) -> Result<Vec<Activity>> {
         let (active, host) = (self.active()?, host.to_owned());
@@ -156,10 +149,23 @@ impl History {
 
     /// Stores a host's report, even if it did not answer. `memory` is the judge's new state.
     pub async fn store(&self, report: &HostReport, memory: Option<&LastKnownState>) -> Result<()> {
+        self.store_with_cache(report, memory.cloned(), CacheUpdate::Keep)
+            .await
+    }
+
+    /// The fact cache is written in the same transaction, so it always fits the stored state.
+    pub async fn store_with_cache(
+        &self,
+        report: &HostReport,
+        memory: Option<LastKnownState>,
+        cache: CacheUpdate,
+    ) -> Result<()> {
         let active = self.active()?;
-        let (fleet, host) = (active.fleet.clone(), &*report.host);
-        let (copy, memory) = (report.clone(), memory.cloned());
-        let store = move |db: &_| hosts::store(db, &active, &copy, memory);
+        let (fleet, host, copy) = (active.fleet.clone(), &*report.host, report.clone());
+        let store = move |db: &_| {
+            hosts::store(db, &active, &copy, memory)?;
+            fact_cache::store(db, &active.fleet, &copy.host, cache)
+        };
         let stored = self.database.write_hosts(&fleet, &[host], store).await;
         match stored.is_err() && self.database.server().is_some() {
             true => self.unstored().insert(host.to_owned(), report.clone()),

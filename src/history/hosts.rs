@@ -176,11 +176,14 @@ pub fn sync_inventory(
     for id in returned {
         reinstate(db, id, sweep)?;
     }
-    for name in inventory
+    let new = inventory
         .iter()
-        .filter(|name| unstored.remove(name.as_str()))
-    {
-        db.run(INSERT_HOST, (fleet.id, name, sweep.started_at))?;
+        .filter(|name| unstored.remove(name.as_str()));
+    for names in Vec::from_iter(new).chunks(planned::HOSTS_AT_ONCE) {
+        for name in names {
+            db.run(INSERT_HOST, (fleet.id, name, sweep.started_at))?;
+        }
+        seal::note_changes(db)?;
     }
     if inventory.is_empty() || sweep.replayed || !fleet::is_whole_inventory(&sweep.inventory) {
         return Ok(());

@@ -50,6 +50,7 @@ mod windows;
 pub use archive::{Archive, FleetSummary};
 pub use baselines::Baselines;
 pub use drained::Drained;
+pub use fact_cache::CacheUpdate;
 pub use fleet::default_fleet;
 pub use handle::{History, default_path};
 pub use hosts::Contact;

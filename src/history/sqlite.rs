@@ -32,6 +32,15 @@ pub fn create(path: &Path) -> Result<Connection> {
     connect(path, true).map_err(|error| error.explain(path))
 }
 
+/// As [`create`], for many small transactions. SQLite would otherwise write each host's savepoint
+/// to a temporary file.
+pub fn create_for_scan(path: &Path) -> Result<Connection> {
+    let connection = create(path)?;
+    let set = connection.pragma_update(None, "temp_store", "MEMORY");
+    set.map_err(|error| DbError::from(error).explain(path))?;
+    Ok(connection)
+}
+
 /// Opens the history without creating it. A missing file reads as an empty history.
 pub fn existing(path: &Path) -> Result<Connection> {
     let connection = match fs::metadata(path) {

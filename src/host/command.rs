@@ -68,6 +68,12 @@ pub fn prepare(
 /// standard error too. `Err` says why the command could not be run.
 pub async fn run(service: &Service<'_>, argv: &[String]) -> Result<Output, String> {
     service.unless_read_only(NOT_AS_ITS_USER)?;
+    repeatable(service, start(service, &limited(argv), false)).await
+}
+
+/// Lets a repeat scan run the commands of `work` again, to see whether their output has changed. They
+/// are stored, so neither their words nor their input may hold a secret.
+pub async fn repeatable<T>(service: &Service<'_>, work: impl Future<Output = T>) -> T {
     let (host, process) = (service.host, &service.process);
     // The script enters the process's mounts, which is safe only while they are the same ones.
     if process.own_mounts {
@@ -75,7 +81,7 @@ pub async fn run(service: &Service<'_>, argv: &[String]) -> Result<Output, Strin
     }
     // A user's own words may hold a secret.
     let is_safe = !host.probes.is_customised(&service.probe.name);
-    trace::repeatable(is_safe, start(service, &limited(argv), false)).await
+    trace::repeatable(is_safe, work).await
 }
 
 /// Like `run`, for a program that only reads files. The read-only sudo rule allows it for a process

@@ -120,11 +120,12 @@ impl Process {
     /// Where to read the files that its command line names: in its root, as its real user.
     pub fn view(&self, system: &System) -> View {
         let is_other = system.reads_every_file() && self.user.uid != 0;
+        let has_own_root = self.own_mounts || self.contained;
         View {
-            root_of: (self.own_mounts || self.contained).then_some(self.pid),
+            root_of: has_own_root.then_some(self.pid),
             user: is_other.then(|| self.user.clone()),
             by_mode: is_other && system.read_only,
-            by_path: false,
+            by_path: has_own_root && !is_other,
         }
     }
 

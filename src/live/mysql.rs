@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::mysql_answer::{self, QUERIES, Variable, rows};
+use super::mysql_answer::{self, COUNTERS, QUERIES, Variable, rows};
 use super::result::{CheckResult, Failure};
 use super::values::{config_files, touched_since, unanswered};
 use super::{mysql_value, unix_sockets, values};
@@ -11,6 +11,7 @@ use crate::host::service::Service;
 use crate::model::Reading;
 use crate::probe::dialect::mysql::is_for_server;
 use crate::probe::values::MysqlVariables;
+use crate::remote::trace;
 
 const CHECK: &str = "MySQL variables";
 
@@ -46,7 +47,8 @@ pub async fn check(service: &Service<'_>) -> CheckResult {
     let Some(rule) = &service.probe.live.mysql_variables else {
         return CheckResult::default();
     };
-    let answer = match query(service, rule).await {
+    let asked = command::repeatable(service, query(service, rule));
+    let answer = match trace::with_counters(COUNTERS, asked).await {
         Ok(answer) if service.config.complete => answer,
         Ok(_) => return CheckResult::not_run(CHECK, "not every file could be read"),
         Err(failure) => return unanswered(service, CHECK, failure, false),
@@ -190,7 +192,10 @@ async fn query(service: &Service<'_>, rule: &MysqlVariables) -> Result<String, F
     let sockets = unix_sockets::listening(service).await;
     // The `mysqlx` socket uses the X protocol, which the client does not.
     let socket = sockets.iter().find(|path| !path.contains("mysqlx"));
-    let socket = socket.ok_or("its Unix socket cannot be seen")?;
+    let Some(socket) = socket else {
+        service.host.remote.record_uncheckable();
+        return Err("its Unix socket cannot be seen".into());
+    };
     let is_system = service.unsafe_exe_reason.is_none()
         && (service.unit.as_ref()).is_some_and(|unit| service.probe.unit.matches(unit.name()));
     let mut reason = "the probe names no client".to_owned();

@@ -24,6 +24,16 @@ select 'server', 'version', @@version, null, null;
  from performance_schema.variables_info where variable_path <> '' */;
 ";
 
+/// The rows that change with each transaction. The built-in probe ignores these variables.
+pub const COUNTERS: &[&str] = &[
+    "variable\tGTID_BINLOG_POS\t",
+    "variable\tGTID_BINLOG_STATE\t",
+    "variable\tGTID_CURRENT_POS\t",
+    "variable\tGTID_SLAVE_POS\t",
+    "variable\tgtid_executed\t",
+    "variable\tgtid_purged\t",
+];
+
 pub struct Variable<'a> {
     pub value: &'a str,
     pub origin: &'a str,

@@ -9,6 +9,7 @@ use super::postgresql_client::{Version, query};
 use super::result::{CheckResult, Failure};
 use super::values::{config_files, touched_since, unanswered};
 use super::{postgresql_custom, postgresql_files, postgresql_value, values};
+use crate::host::command;
 use crate::host::service::Service;
 use crate::model::{Event, EventKind, Reading, Remedy, Time};
 
@@ -96,7 +97,7 @@ pub async fn check(service: &Service<'_>) -> CheckResult {
     if !service.probe.live.postgresql_settings {
         return CheckResult::default();
     }
-    let answer = query(service, queries).await;
+    let answer = command::repeatable(service, query(service, queries)).await;
     let answer = answer.and_then(|text| Answer::parse(&text).map_err(Failure::NotUnderstood));
     let Answer {
         loaded,

@@ -164,10 +164,10 @@ pub async fn certificate(
     let describe = "openssl x509 -noout -fingerprint -sha256";
     let remote = service.host.remote;
     let (served, disk) = join!(
-        remote.script(format!(
+        remote.repeatable(format!(
             "timeout 5 openssl s_client -starttls postgres -connect {address} < /dev/null | {describe}"
         )),
-        remote.script(view.enter(&format!("{describe} -in {path}"))),
+        remote.repeatable(view.enter(&format!("{describe} -in {path}"))),
     );
     let print = |text: &str| Some(format!("SHA-256 {}", text.split_once('=')?.1.get(..23)?));
     let (Some(served), disk) = (print(&served.text), print(&disk.text)) else {

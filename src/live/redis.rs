@@ -9,18 +9,29 @@ use super::redis_value::{after_line, name, spell};
 use super::result::CheckResult;
 use super::values::{config_files, touched_since, unanswered};
 use super::{redis_client, redis_users, values};
+use crate::host::command;
 use crate::host::service::Service;
 use crate::model::{Gap, Reading, Role, Weight};
 use crate::probe::dialect::redis::split;
 use crate::probe::file_glob;
 use crate::probe::values::RedisConfig;
 use crate::remote::fs::join;
+use crate::remote::trace;
 
 pub const CHECK: &str = "Redis settings";
 /// Directives that `CONFIG GET` does not list. They are compared in other ways.
 const NOT_SETTINGS: [&str; 4] = ["include", "user", "rename-command", "loadmodule"];
 /// Commands that are often renamed. Checking them shows a removed `rename-command` line.
 const GUARDED: &str = "flushall flushdb keys debug shutdown save bgsave bgrewriteaof eval del";
+
+/// The lines of `INFO` that change while the server runs.
+const COUNTERS: &[&str] = &[
+    "cmdstat_",
+    "hz:",
+    "lru_clock:",
+    "server_time_usec:",
+    "uptime_in_",
+];
 
 /// Each setting's value, and its file unless it is on the command line.
 type Declared = BTreeMap<String, (String, Option<String>)>;
@@ -95,6 +106,8 @@ pub async fn check(service: &Service<'_>) -> CheckResult {
         .split(' ')
         .chain(renamed.keys().map(String::as_str))
         .collect();
+    // The new name of a command is a secret too.
+    let has_secret = login.is_some() || !renamed.is_empty();
     let mut commands =
         vec![login.map_or(command("ping"), |login| [command("auth"), login].concat())];
     commands.extend(["config get *", "acl list", "module list"].map(command));
@@ -103,8 +116,12 @@ pub async fn check(service: &Service<'_>) -> CheckResult {
             .iter()
             .map(|name| [command("command info"), vec![name.to_string()]].concat()),
     );
-    let (replies, info) = match redis_client::ask(service, &rule.clients, setting, &commands).await
-    {
+    let asked = redis_client::ask(service, &rule.clients, setting, &commands);
+    let answer = match has_secret {
+        true => asked.await,
+        false => trace::with_counters(COUNTERS, command::repeatable(service, asked)).await,
+    };
+    let (replies, info) = match answer {
         Ok(answer) => answer,
         Err(failure) => return unanswered(service, CHECK, failure, false),
     };

@@ -26,7 +26,8 @@ pub async fn ask(
     if service.process.contained || service.process.own_network {
         return in_namespace(service, setting, commands).await;
     }
-    let connection_args = connection_args(service, setting).await?;
+    let connection_args = (connection_args(service, setting).await)
+        .inspect_err(|_| service.host.remote.record_uncheckable())?;
     let escaped = |word: &String| {
         let bytes: String = word.bytes().map(|byte| format!("\\x{byte:02x}")).collect();
         format!("\"{bytes}\" ")

@@ -4,11 +4,15 @@ use std::collections::HashSet;
 
 use super::sockets;
 use crate::host::service::Service;
+use crate::remote::trace;
 
-/// The sockets' paths, sorted. The list is empty if they cannot be seen.
+/// The sockets' paths, sorted. The list is empty if they cannot be seen. A repeat scan does not ask
+/// for it again, since a server keeps its sockets. So a caller that finds no way to reach the server,
+/// which may still be starting, must call `record_uncheckable`.
 pub async fn listening(service: &Service<'_>) -> Vec<String> {
     let (host, pid) = (service.host, service.process.pid);
-    let (table, open) = sockets::of_process(host, pid, &["unix"], " 00010000 ").await;
+    let found = sockets::of_process(host, pid, &["unix"], " 00010000 ");
+    let (table, open) = trace::derived(found).await;
     owned(&table.text, &sockets::inodes(&open))
 }
 

@@ -1,6 +1,7 @@
 //! Takes the selected probes and one host's inventory variables, and gives that host's own probes.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
 use serde_json::Value;
 
@@ -76,6 +77,28 @@ impl HostProbes {
         let discovery = (self.no_discovery, &self.exclude);
         let (release, text) = (env!("CARGO_PKG_VERSION"), text.unwrap_or_default());
         format!("{release} {params:?} {playbook:?} {discovery:?} {text}")
+    }
+
+    /// Differs whenever any probe may read something else on this host, within one build of confgap.
+    /// It may hold secrets.
+    pub fn identity(&self) -> impl Hash {
+        let Self {
+            own,
+            disabled,
+            playbook_files,
+            no_discovery,
+            exclude,
+            params,
+            expectations,
+        } = self;
+        let files = [own, disabled].map(|catalog| {
+            let files = catalog.files().iter();
+            Vec::from_iter(files.map(|it| (&it.probe.name, it.path.as_ref().map(|_| &it.text))))
+        });
+        let expected = expectations.iter();
+        let expected = expected.map(|it| (&it.probe, &it.key, &it.conditions, &it.control));
+        let rest = format!("{playbook_files:?} {:?}", Vec::from_iter(expected));
+        (files, no_discovery, exclude, params, rest)
     }
 
     /// The expectations for one probe. Of two for the same setting, the later one counts.

@@ -3,12 +3,16 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
+use memchr::memmem;
 
 use super::bytes::{quote, quote_all};
 use super::view::View;
 
 /// The answers by word. A word without an answer is absent.
 pub type Answers = BTreeMap<String, String>;
+
+/// Paths or names, each once.
+pub type Words = IndexSet<String, foldhash::fast::RandomState>;
 
 /// The key of the answer of a batch that has only one.
 pub const WHOLE: &str = "";
@@ -52,9 +56,12 @@ pub struct Call {
 }
 
 impl Batch {
-    pub fn call(self, view: &View, words: &IndexSet<String>) -> Call {
+    pub fn call(self, view: &View, words: &Words) -> Call {
         let random = rand::random::<u64>();
-        let path = |word: &String| quote(&format!("{}{word}", view.prefix()));
+        let path = |word: &String| match view.prefix() {
+            "" => quote(word),
+            prefix => quote(&[prefix, word].concat()),
+        };
         let marker = match self {
             Self::Read | Self::Public | Self::Certificate | Self::Hash | Self::Tail => {
                 let step = |bit: u32| if random >> bit & 1 == 1 { "./" } else { "/" };
@@ -120,13 +127,7 @@ impl Batch {
         }
     }
 
-    pub fn answers(
-        self,
-        call: &Call,
-        view: &View,
-        words: &IndexSet<String>,
-        text: &str,
-    ) -> Answers {
+    pub fn answers(self, call: &Call, view: &View, words: &Words, text: &str) -> Answers {
         let marker = &call.marker;
         match self {
             Self::Stat => stats(marker, view.prefix(), text),
@@ -169,63 +170,67 @@ impl Batch {
     }
 
     /// The same paths below a process's root folder.
-    pub fn below(self, root: &str, mut words: Vec<String>) -> Vec<String> {
+    pub fn below(self, root: &str, words: &[String]) -> Vec<String> {
         // Without an answer for the root itself, a missing answer says nothing about a path.
-        words.extend((self == Self::Stat).then(|| "/".to_owned()));
-        let below = |word: &String| format!("{root}{}", if word == "/" { "/." } else { word });
-        words.iter().map(below).collect()
+        let itself = (self == Self::Stat).then_some("/");
+        let words = words.iter().map(String::as_str).chain(itself);
+        words.map(|word| word_below(root, word)).collect()
     }
 
-    /// The answers about one root folder, as if they had been asked for inside it.
-    pub fn answers_below(self, root: &str, all: &Answers) -> Answers {
-        let kinds: &[&str] = if self == Self::Stat {
-            &["S", "X", "R"]
-        } else {
-            &[""]
+    /// The answers to `words` in one root folder, as if they had been asked for inside it. It takes no
+    /// others, since each of a thousand files may have a caller of its own.
+    pub fn answers_below(self, root: &str, words: &[String], all: &Answers) -> Answers {
+        let kinds: &[&str] = match self {
+            Self::Stat => &["S", "X", "R"],
+            _ => &[""],
         };
         let mut own = Answers::new();
-        for kind in kinds {
-            let prefix = format!("{kind}{root}/");
-            let below = all.range(prefix.clone()..);
-            for (path, text) in below.map_while(|(key, it)| Some((key.strip_prefix(&prefix)?, it)))
-            {
+        for (kind, word) in (kinds.iter()).flat_map(|kind| words.iter().map(move |it| (kind, it))) {
+            let start = kind.len() + root.len();
+            let key = [kind, &*word_below(root, word)].concat();
+            let is_listing = self == Self::Stat && word.len() > 1 && word.ends_with('/');
+            let is_own = |it: &String| *it == key || (is_listing && it.starts_with(&key));
+            for (path, text) in (all.range(key.clone()..)).take_while(|(it, _)| is_own(it)) {
                 crate::budget::spend(text.len());
-                own.insert(
-                    format!("{kind}/{}", if path == "." { "" } else { path }),
-                    text.clone(),
-                );
+                let path = if word == "/" { "/" } else { &path[start..] };
+                own.insert([kind, path].concat(), text.clone());
             }
         }
-        if own.contains_key("S/") && all.contains_key("S/.") {
+        if all.contains_key(&format!("S{root}/.")) && all.contains_key("S/.") {
             own.insert("S/.".to_owned(), String::new());
         }
         own
     }
 }
 
+fn word_below(root: &str, word: &str) -> String {
+    [root, if word == "/" { "/." } else { word }].concat()
+}
+
 fn stats(marker: &str, prefix: &str, text: &str) -> Answers {
-    let mut answers = Answers::new();
     let text = text.strip_suffix('\n').unwrap_or(text);
-    let name_marker = format!("{marker}N");
+    let (start, name_marker) = (format!("\n{marker}"), format!("{marker}N"));
+    let name_finder = memmem::Finder::new(&name_marker);
     let key = |kind: &str, path: &str| match path {
         "/." => [kind, path].concat(),
         _ => [kind, path.strip_prefix(prefix).unwrap_or(path)].concat(),
     };
-    for record in text.split(&format!("\n{marker}")).skip(1) {
-        let Some((kind, record)) = record.split_at_checked(1) else {
-            continue;
-        };
+    let answer = |record: &str| {
+        let (kind, record) = record.split_at_checked(1)?;
         if kind != "S" {
-            answers.insert(key(kind, record), String::new());
-        } else if let Some((left, quoted)) = record.split_once(&name_marker)
-            && let Some(path) = left.splitn(6, '|').nth(5)
-        {
-            let fields = &left[..left.len() - path.len()];
-            let target = link_target(path, quoted).unwrap_or_default();
-            answers.insert(key(kind, path), [fields, target].concat());
+            return Some((key(kind, record), String::new()));
         }
-    }
-    answers
+        let (left, quoted) = record.split_at(name_finder.find(record.as_bytes())?);
+        let (fields, path) = left.split_at(memchr::memchr_iter(b'|', left.as_bytes()).nth(4)? + 1);
+        let target = link_target(path, &quoted[name_marker.len()..]).unwrap_or_default();
+        Some((key(kind, path), [fields, target].concat()))
+    };
+    let starts = memmem::find_iter(text.as_bytes(), &start);
+    let starts = Vec::from_iter(starts.chain([text.len()]));
+    let records = starts
+        .windows(2)
+        .map(|it| &text[it[0] + start.len()..it[1]]);
+    records.filter_map(answer).collect()
 }
 
 /// The target in stat's `%N`, which new coreutils leave bare and others put in quotes.
@@ -246,18 +251,22 @@ fn link_target<'a>(path: &str, quoted: &'a str) -> Option<&'a str> {
     })
 }
 
-fn contents(marker: &str, prefix: &str, words: &IndexSet<String>, text: &str) -> Answers {
-    let text = format!("\n{text}");
-    let parts: Vec<&str> = text.split(&format!("\n==> {marker} <==\n")).collect();
-    if parts.len() != words.len() + 2 {
+fn contents(marker: &str, prefix: &str, words: &Words, text: &str) -> Answers {
+    let header = format!("==> {marker} <==\n");
+    let starts_line = |at: &usize| *at == 0 || text.as_bytes()[at - 1] == b'\n';
+    let starts = Vec::from_iter(memmem::find_iter(text.as_bytes(), &header).filter(starts_line));
+    if starts.len() != words.len() + 1 {
         return Answers::new();
     }
-    let content = |(word, part): (&String, &&str)| {
-        let content = part.strip_prefix(&format!("\n==> {prefix}{word} <==\n"));
+    let content = |(word, ends): (&String, &[usize])| {
+        let part = text.get(ends[0] + header.len()..ends[1] - 1)?;
+        let content = part.strip_prefix(&["\n==> ", prefix, word, " <==\n"].concat());
         let content = content.or_else(|| Some(part.split_once(" <==\n")?.1))?;
         Some((word.clone(), content.to_owned()))
     };
-    words.iter().zip(&parts[1..]).filter_map(content).collect()
+    (words.iter().zip(starts.windows(2)))
+        .filter_map(content)
+        .collect()
 }
 
 #[cfg(test)]
@@ -266,7 +275,7 @@ mod tests {
     use std::process::Command;
 
     fn run(batch: Batch, words: &[String]) -> Answers {
-        let words: IndexSet<String> = words.iter().cloned().collect();
+        let words: Words = words.iter().cloned().collect();
         let view = View::default();
         let call = batch.call(&view, &words);
         let script = tempfile::NamedTempFile::new().unwrap();
@@ -307,6 +316,28 @@ mod tests {
         let stats = run(Batch::Stat, &[at("")]);
         assert!(stats.contains_key(&format!("S{odd}")));
         assert!(stats[&format!("S{link}")].ends_with("|x -> 'y'"));
+    }
+
+    #[test]
+    fn a_caller_below_a_root_gets_its_own_answers_and_no_others() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().to_str().unwrap();
+        std::fs::create_dir(folder.path().join("d")).unwrap();
+        for name in ["a", "ab", "d/x"] {
+            std::fs::write(folder.path().join(name), name).unwrap();
+        }
+        let words = ["/", "/a", "/ab", "/d/", "/./"].map(String::from);
+        let own = |batch: Batch, root: &str, word: &str| {
+            let all = run(batch, &batch.below(root, &words));
+            let own = batch.answers_below(root, &[word.to_owned()], &all);
+            Vec::from_iter(own.into_keys()).join(" ")
+        };
+        assert_eq!(own(Batch::Read, root, "/a"), "/a");
+        assert_eq!(own(Batch::Stat, root, "/"), "S/ S/.");
+        assert_eq!(own(Batch::Stat, root, "/a"), "S/. S/a");
+        assert_eq!(own(Batch::Stat, root, "/d/"), "S/. S/d/x");
+        assert_eq!(own(Batch::Stat, root, "/./"), "S/. S/./a S/./ab S/./d");
+        assert_eq!(own(Batch::Stat, &format!("{root}/gone"), "/a"), "");
     }
 
     #[test]

@@ -1,23 +1,25 @@
 //! Takes paths and patterns, and gives a host's files through a cache. It follows links step by
 //! step, so that each step's times are known and no link leads out of a container's root.
 
+mod tree;
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use chrono::TimeDelta;
 use foldhash::{HashMap, HashSet};
 use futures::future::join_all;
-use indexmap::IndexSet;
 
 use super::batch::{Answers, Batch};
 use super::bytes::quote;
 use super::rounds::{Remote, SharedAnswers};
-use super::stat::Stat;
+use super::stat::{Stat, Way};
 use super::trace;
 use super::view::{ENTER, READ, View};
 use crate::budget;
 use crate::model::{Time, Times};
 use crate::probe::{file_glob, has_wildcard, name_matches};
+use tree::{Closed, Tree};
 
 const MAX_LINKS: usize = 40;
 /// A path within these limits is not charged to the memory budget: its source already was.
@@ -41,13 +43,13 @@ pub enum Lookup {
 }
 
 /// The result of following every link in a path.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Resolved {
     /// The path without links. For a missing file, it ends at the first part that is missing.
     pub real: String,
     pub end: Lookup,
     /// Each link and folder that was passed.
-    pub way: Vec<(String, Stat)>,
+    pub way: Way,
 }
 
 impl Resolved {
@@ -85,9 +87,8 @@ pub type Listing = Arc<BTreeMap<String, Stat>>;
 
 #[derive(Default)]
 struct Cache {
-    lookups: HashMap<String, Lookup>,
-    listings: HashMap<String, Option<Listing>>,
-    /// The listings that were asked for and are not in `listings` yet.
+    tree: Tree,
+    /// The listings that were asked for and are not in the tree yet.
     pending: HashMap<String, SharedAnswers>,
     /// Files below /proc, which several parts of a scan ask for.
     of_processes: HashMap<String, Option<String>>,
@@ -95,8 +96,6 @@ struct Cache {
     stats: HashMap<String, Option<Stat>>,
     /// See [`Fs::read_ahead`].
     texts: HashMap<String, String>,
-    unenterable: HashSet<String>,
-    unlistable: HashSet<String>,
 }
 
 #[derive(Clone)]
@@ -109,22 +108,28 @@ pub struct Fs<'a> {
     keeps_only: Option<Arc<(Vec<String>, Time)>>,
 }
 
+/// The text before and after the last slash. For so short a text, a loop is quicker than a search.
+fn split_last(path: &str) -> Option<(&str, &str)> {
+    let at = path.bytes().rposition(|byte| byte == b'/')?;
+    Some((&path[..at], &path[at + 1..]))
+}
+
 pub fn parent(path: &str) -> &str {
-    match path.rsplit_once('/') {
+    match split_last(path) {
         Some(("", _)) | None => "/",
         Some((parent, _)) => parent,
     }
 }
 
 pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+    split_last(path).map_or(path, |(_, name)| name)
 }
 
 pub fn join(base: &str, path: &str) -> String {
     budget::spend((base.len() + path.len()).saturating_sub(USUAL_PATH_BYTES));
     match path.starts_with('/') {
         true => path.to_owned(),
-        false => format!("{}/{path}", base.trim_end_matches('/')),
+        false => [base.trim_end_matches('/'), "/", path].concat(),
     }
 }
 
@@ -215,7 +220,6 @@ impl<'a> Fs<'a> {
     }
 
     fn keep(&self, answers: &Answers, paths: Vec<String>, folder: Option<&str>) {
-        let listed = folder.map(listing_word);
         let whole = answers.contains_key("S/.");
         // The keys are sorted, so any that start with R or X are at one end.
         let mut ends = answers
@@ -223,69 +227,61 @@ impl<'a> Fs<'a> {
             .into_iter()
             .chain(answers.last_key_value());
         let has_closed = ends.any(|(key, _)| !key.starts_with('S'));
-        let (mut cache, mut key) = (self.cache(), String::new());
-        let mut answer = |kind: &str, path: &str| {
-            key.clear();
-            key.extend([kind, path]);
-            answers.get(&key)
+        let closed = |path: &str, word: &str, stat: &Stat| {
+            let says = |kind: &str| has_closed && answers.contains_key(&[kind, word].concat());
+            let by_mode = self.closed_by_mode(path, stat);
+            Closed {
+                to_entering: says("X") || by_mode.to_entering,
+                to_listing: says("R") || by_mode.to_listing,
+            }
         };
+        let (tree, mut key) = (&mut self.cache().tree, String::new());
         for path in paths {
-            if has_closed && answer("X", &path).is_some() {
-                cache.unenterable.insert(path.clone());
+            // Many callers ask for the same path in one round.
+            if tree.get(&path).is_some() {
+                continue;
             }
-            if has_closed && answer("R", &path).is_some() {
-                cache.unlistable.insert(path.clone());
-            }
-            let lookup = match answer("S", &path) {
+            key.clear();
+            key.extend(["S", &path]);
+            let lookup = match answers.get(&key) {
                 Some(record) => Stat::parse(record).map_or(Lookup::Hidden, Lookup::Found),
                 None if whole => Lookup::Missing,
                 None => Lookup::Hidden,
             };
             if let Lookup::Found(stat) = &lookup {
-                self.note_closed_folder(&mut cache, &path, stat);
+                tree.close(&path, closed(&path, &path, stat));
             }
-            cache.lookups.insert(path, lookup);
+            tree.insert(&path, lookup);
         }
-        let Some((folder, listed)) = folder.zip(listed) else {
+        let Some(folder) = folder.filter(|it| tree.listing(it).is_none()) else {
             return;
         };
-        if cache.listings.contains_key(folder) {
-            return;
-        }
-        let mut entries = BTreeMap::new();
-        let prefix = format!("S{listed}");
+        let mut entries = Vec::new();
+        let prefix = format!("S{}", listing_word(folder));
         let below = answers.range(prefix.clone()..);
-        let below = below.map_while(|(key, record)| Some((key.strip_prefix(&prefix)?, record)));
-        for (name, record) in below.filter(|(name, _)| *name != "." && !name.contains('/')) {
+        let below = below.map_while(|(key, it)| Some((key, key.strip_prefix(&prefix)?, it)));
+        for (key, name, record) in below.filter(|(_, name, _)| *name != "." && !name.contains('/'))
+        {
             if let Some(stat) = Stat::parse(record) {
                 let path = join(folder, name);
-                if has_closed && answers.contains_key(&format!("X{listed}{name}")) {
-                    cache.unenterable.insert(path.clone());
-                }
-                if has_closed && answers.contains_key(&format!("R{listed}{name}")) {
-                    cache.unlistable.insert(path.clone());
-                }
-                self.note_closed_folder(&mut cache, &path, &stat);
-                cache.lookups.insert(path, Lookup::Found(stat.clone()));
-                entries.insert(name.to_owned(), stat);
+                tree.close(&path, closed(&path, &key[1..], &stat));
+                tree.insert(&path, Lookup::Found(stat.clone()));
+                entries.push((name.to_owned(), stat));
             }
         }
-        let open = !cache.unlistable.contains(folder) && !cache.unenterable.contains(folder);
-        let listing = (whole && open).then(|| Arc::new(entries));
-        cache.listings.insert(folder.to_owned(), listing);
+        tree.insert_listing(
+            folder,
+            whole.then(|| Arc::new(BTreeMap::from_iter(entries))),
+        );
     }
 
     /// The shell of the read-only sudo rule can enter every folder, so it reports none as closed.
-    fn note_closed_folder(&self, cache: &mut Cache, path: &str, stat: &Stat) {
-        if self.remote.read_only_login.is_none() || !stat.is_folder() {
-            return;
-        }
+    fn closed_by_mode(&self, path: &str, stat: &Stat) -> Closed {
+        let applies = self.remote.read_only_login.is_some() && stat.is_folder();
         let is_covered = path == CREDENTIALS && self.view.root_of.is_none();
-        if is_covered || self.view.denies(stat, ENTER) {
-            cache.unenterable.insert(path.to_owned());
-        }
-        if self.view.denies(stat, READ) {
-            cache.unlistable.insert(path.to_owned());
+        Closed {
+            to_entering: applies && (is_covered || self.view.denies(stat, ENTER)),
+            to_listing: applies && self.view.denies(stat, READ),
         }
     }
 
@@ -301,20 +297,11 @@ impl<'a> Fs<'a> {
 
     /// Fills the cache in one round, following no link. A path that ends in `/` is listed too.
     pub async fn prefetch(&self, paths: &[String]) {
-        let mut wanted = IndexSet::new();
-        for path in paths {
-            let parts: Vec<&str> = parts_backwards(path).collect();
-            each_path_to_prefetch("/".into(), &parts, |path| {
-                if !wanted.contains(path) {
-                    wanted.insert(path.to_owned());
-                }
-            });
-        }
-        wanted.retain(|path| !self.cache().lookups.contains_key(path));
+        let wanted = self.cache().tree.unknown_on_the_way_to(paths);
         let folders = paths.iter().filter_map(|path| path.strip_suffix('/'));
-        let folders = folders.filter(|folder| !self.cache().listings.contains_key(*folder));
+        let folders = folders.filter(|folder| self.cache().tree.listing(folder).is_none());
         futures::join!(
-            self.fetch(wanted.into_iter().collect(), None),
+            self.fetch(wanted, None),
             // A folder's own stat also tells whether it can be listed.
             join_all(folders.map(|folder| self.fetch(vec![folder.into()], Some(folder)))),
         );
@@ -322,7 +309,7 @@ impl<'a> Fs<'a> {
 
     /// The cached metadata of a path that has no links.
     pub fn known(&self, real: &str) -> Option<Stat> {
-        match self.cache().lookups.get(real) {
+        match self.cache().tree.get(real) {
             Some(Lookup::Found(stat)) => {
                 (self.remote).record(|trace| trace.path(&self.view, real, Some(stat)));
                 Some(stat.clone())
@@ -333,7 +320,7 @@ impl<'a> Fs<'a> {
 
     pub async fn resolve(&self, path: &str) -> Resolved {
         loop {
-            let wanted = self.cache().walk(path);
+            let wanted = self.cache().tree.walk(path);
             match wanted {
                 Ok(resolved) => {
                     budget::spend(256 * resolved.way.len().saturating_sub(USUAL_STEPS));
@@ -349,7 +336,7 @@ impl<'a> Fs<'a> {
         let cache = self.cache();
         self.remote.record(|trace| {
             trace.way(&self.view, way);
-            match (end, cache.lookups.get(parent(real))) {
+            match (end, cache.tree.get(parent(real))) {
                 (Lookup::Found(stat), _) => trace.path(&self.view, real, Some(stat)),
                 (Lookup::Missing, Some(Lookup::Found(folder))) => {
                     trace.missing(&self.view, real, (parent(real), folder));
@@ -375,10 +362,10 @@ impl<'a> Fs<'a> {
 
     /// The entries of a folder whose path has no links.
     pub async fn list(&self, real: &str) -> Option<Listing> {
-        if !self.cache().listings.contains_key(real) {
+        if self.cache().tree.listing(real).is_none() {
             self.fetch_listing(real).await;
         }
-        let listing = self.cache().listings.get(real).cloned().flatten();
+        let listing = self.cache().tree.listing(real).cloned().flatten();
         self.remote.record(|trace| match &listing {
             Some(entries) => trace.listing(&self.view, real, entries),
             None => trace.hidden(&self.view, real),
@@ -570,97 +557,7 @@ impl<'a> Fs<'a> {
     }
 }
 
-impl Cache {
-    /// Follows `path` as far as the cache goes, or names the paths to fetch next.
-    fn walk(&self, path: &str) -> Result<Resolved, Vec<String>> {
-        let mut rest: Vec<&str> = parts_backwards(path).collect();
-        let mut real = String::with_capacity(path.len() + 8) + "/";
-        let mut way: Vec<(&str, &Stat)> = Vec::new();
-        let mut links = 0;
-        let end = loop {
-            if real != "/" && self.unenterable.contains(parent(&real)) {
-                break Lookup::Hidden;
-            }
-            let (here, stat) = match self.lookups.get_key_value(&real) {
-                Some((here, Lookup::Found(stat))) => (here.as_str(), stat),
-                Some((_, other)) => break other.clone(),
-                None if self.would_be_listed(&real) => break Lookup::Missing,
-                None => return Err(paths_to_prefetch(real, &rest)),
-            };
-            if stat.is_link() {
-                links += 1;
-                if stat.target.is_empty() || links > MAX_LINKS {
-                    break Lookup::Hidden;
-                }
-                budget::spend(stat.target.len().saturating_sub(USUAL_PATH_BYTES));
-                way.push((here, stat));
-                rest.extend(parts_backwards(&stat.target));
-                real.truncate(match stat.target.starts_with('/') {
-                    true => 1,
-                    false => parent(here).len(),
-                });
-                continue;
-            }
-            let Some(part) = rest.pop() else {
-                break Lookup::Found(stat.clone());
-            };
-            if !stat.is_folder() {
-                descend(&mut real, part);
-                break Lookup::Missing;
-            }
-            if !way.iter().any(|(passed, _)| *passed == here) {
-                way.push((here, stat));
-            }
-            match part {
-                ".." => real.truncate(parent(here).len()),
-                _ => descend(&mut real, part),
-            }
-        };
-        let own = |(path, stat): (&str, &Stat)| (path.to_owned(), stat.clone());
-        let way = way.into_iter().map(own).collect();
-        Ok(Resolved { real, end, way })
-    }
-
-    /// A listing leaves out names such as Kubernetes' `..data`.
-    fn would_be_listed(&self, real: &str) -> bool {
-        matches!(self.listings.get(parent(real)), Some(Some(_)))
-            && !file_name(real).starts_with("..")
-    }
-}
-
 /// The word with which `Batch::Stat` asks for a folder's entries.
 fn listing_word(folder: &str) -> String {
     format!("{}/", if folder == "/" { "/." } else { folder })
 }
-
-fn parts_backwards(path: &str) -> impl Iterator<Item = &str> {
-    path.rsplit('/').filter(|part| !matches!(*part, "" | "."))
-}
-
-fn descend(real: &mut String, part: &str) {
-    budget::spend((real.len() + part.len()).saturating_sub(USUAL_PATH_BYTES));
-    if real != "/" {
-        real.push('/');
-    }
-    real.push_str(part);
-}
-
-/// Lists `real` and the paths below it that will probably be needed next. A path that turns out to
-/// be behind a link is never used.
-fn paths_to_prefetch(real: String, rest: &[&str]) -> Vec<String> {
-    let mut wanted = Vec::new();
-    each_path_to_prefetch(real, rest, |path| wanted.push(path.to_owned()));
-    wanted
-}
-
-fn each_path_to_prefetch(mut real: String, rest: &[&str], mut visit: impl FnMut(&str)) {
-    real.reserve(rest.iter().map(|part| part.len() + 1).sum());
-    visit(&real);
-    for part in rest.iter().rev().take_while(|part| **part != "..") {
-        descend(&mut real, part);
-        visit(&real);
-    }
-}
-
-#[cfg(test)]
-mod tests;

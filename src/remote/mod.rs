@@ -5,7 +5,7 @@ pub mod batch;
 pub mod bytes;
 pub mod fs;
 pub mod phase;
-pub mod recheck;
+pub mod revalidate;
 pub mod rounds;
 pub mod stat;
 pub mod system;

@@ -6,15 +6,16 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use futures::channel::{mpsc, oneshot};
 use futures::future::Shared;
 use futures::{FutureExt, StreamExt};
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
+use memchr::memmem;
 use tokio::sync::OnceCell;
 
-use super::batch::{Answers, Batch, WHOLE};
+use super::batch::{Answers, Batch, WHOLE, Words};
 use super::bytes::{quote, quote_code, to_text};
 use super::phase::{self, Label};
 use super::trace::{self, Command, Trace};
@@ -164,8 +165,8 @@ impl Remote {
         let Some((shared, root)) = view.shared() else {
             return ask(view.clone(), words).await;
         };
-        let answers = ask(shared, batch.below(&root, words)).await;
-        Arc::new(batch.answers_below(&root, &answers))
+        let answers = ask(shared, batch.below(&root, &words)).await;
+        Arc::new(batch.answers_below(&root, &words, &answers))
     }
 
     /// Asks now for the entries of a folder. Each clone of the result has the answer as soon as it has
@@ -183,7 +184,7 @@ impl Remote {
     pub fn will_recheck(&self, view: &View, paths: Vec<String>) {
         let question = match view.shared() {
             _ if paths.is_empty() => return,
-            Some((shared, root)) => Question::WillRecheck(shared, Batch::Stat.below(&root, paths)),
+            Some((shared, root)) => Question::WillRecheck(shared, Batch::Stat.below(&root, &paths)),
             None => Question::WillRecheck(view.clone(), paths),
         };
         let _ = self.questions.unbounded_send((phase::current(), question));
@@ -213,14 +214,16 @@ impl Remote {
     }
 }
 
-type Merged = (IndexSet<String>, Vec<oneshot::Sender<Arc<Answers>>>);
+type Merged = (Words, Vec<oneshot::Sender<Arc<Answers>>>);
 
 /// Answers questions until the session fails.
 pub async fn serve(
     session: &mut dyn Session,
     mut questions: mpsc::UnboundedReceiver<Asked>,
 ) -> Failure {
-    let mut prelude = format!("cg_library={}\neval \"$cg_library\"\n", quote_code(LIBRARY));
+    static PRELUDE: LazyLock<String> =
+        LazyLock::new(|| format!("cg_library={}\neval \"$cg_library\"\n", quote_code(LIBRARY)));
+    let mut prelude = PRELUDE.as_str();
     let mut trailer = Trailer::default();
     for _ in 0..MAX_ROUNDS {
         let mut next = questions.next().await;
@@ -309,23 +312,23 @@ fn was_cut_off((view, batch): &(View, Batch), status: i32) -> bool {
 
 async fn round(
     session: &mut dyn Session,
-    mut script: String,
+    prelude: &str,
     parts: Vec<&String>,
 ) -> Result<Vec<Output>, Failure> {
     let marker = format!("{:032x}", rand::random::<u128>());
-    for part in &parts {
-        script += &format!("{part}\necho \"{marker}$?\"\n");
-    }
-    let text = to_text(&session.run(&script).await?);
-    tracing::debug!("sent {} bytes, and got {}", script.len(), text.len());
-    let mut rest = text.as_str();
+    let end = format!("\necho \"{marker}$?\"\n");
+    let pieces = parts.iter().flat_map(|part| [part.as_str(), &end]);
+    let script = Vec::from_iter([prelude].into_iter().chain(pieces)).concat();
+    let answer = session.run(&script).await?;
+    tracing::debug!("sent {} bytes, and got {}", script.len(), answer.len());
+    let (mut rest, finder) = (&answer[..], memmem::Finder::new(&marker));
     let mut next = || {
-        let (text, after) = rest.split_once(&marker)?;
-        let (status, after) = after.split_once('\n')?;
-        rest = after;
+        let (text, after) = rest.split_at(finder.find(rest)?);
+        let (status, after) = after.split_at(memchr::memchr(b'\n', after)?);
+        rest = &after[1..];
         Some(Output {
-            status: status.parse().ok()?,
-            text: text.to_owned(),
+            status: to_text(&status[marker.len()..]).parse().ok()?,
+            text: to_text(text),
         })
     };
     let outputs: Option<Vec<Output>> = parts.iter().map(|_| next()).collect();

@@ -1,8 +1,13 @@
 //! Takes a line that `cg_stat` printed, and gives one file's metadata.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
 
 use crate::model::{Time, Times};
+
+/// The links and folders above a file, each with its path. The files of one folder share it.
+pub type Way = Arc<[(Arc<str>, Stat)]>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stat {
@@ -20,8 +25,11 @@ pub struct Stat {
 
 impl Stat {
     pub fn parse(record: &str) -> Option<Self> {
-        let mut fields = record.splitn(6, '|');
-        let mut numbers = fields.next()?.split(' ');
+        let ends = memchr::memchr_iter(b'|', record.as_bytes()).take(5);
+        let mut start = 0;
+        let mut fields = (ends.chain([record.len()]))
+            .map(|end| &record[std::mem::replace(&mut start, end + 1)..end]);
+        let mut numbers = fields.next()?.split_ascii_whitespace();
         Some(Self {
             mode: u32::from_str_radix(numbers.next()?, 16).ok()?,
             uid: numbers.next()?.parse().ok()?,
@@ -67,10 +75,10 @@ impl Stat {
 
 /// Parses a time from `stat`. Old BusyBox omits the zone, which is UTC in the collector's shell.
 pub fn time(text: &str) -> Option<Time> {
-    let text = text.trim();
     if let Some(time) = usual_time(text) {
         return Some(time);
     }
+    let text = text.trim();
     let zoned = DateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S%.f %z").map(Time::from);
     let bare = |_| NaiveDateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S%.f");
     zoned.or_else(|e| bare(e).map(|t| t.and_utc().into())).ok()

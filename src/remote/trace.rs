@@ -5,6 +5,7 @@
 //! asked for again, so its probe is read in every scan. The functions here wrap the code for which
 //! more is known.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -13,12 +14,12 @@ use chrono::TimeDelta;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::stat::Stat;
+use super::stat::{Stat, Way};
 use super::view::View;
 use crate::model::Time;
 
 /// When a change to something makes the earlier facts useless.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Matters {
     #[default]
     Never,
@@ -34,6 +35,7 @@ struct Scope {
     paths: Matters,
     commands: Matters,
     may_repeat: bool,
+    counters: &'static [&'static str],
     is_guessing: bool,
 }
 
@@ -47,6 +49,7 @@ fn scope() -> Scope {
         paths: Matters::Always,
         commands: Matters::Always,
         may_repeat: false,
+        counters: &[],
         is_guessing: false,
     })
 }
@@ -97,10 +100,20 @@ pub fn repeatable<F: Future>(is_safe: bool, work: F) -> impl Future<Output = F::
     within(work, move |scope| scope.may_repeat = is_safe)
 }
 
+/// The scripts print counters, in the lines that start with one of `counters`. The facts may depend
+/// only on whether the first number in such a line is zero.
+pub fn with_counters<F: Future>(
+    counters: &'static [&'static str],
+    work: F,
+) -> impl Future<Output = F::Output> {
+    within(work, move |scope| scope.counters = counters)
+}
+
 /// A question that a later scan can ask again.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Command {
-    Script(String),
+    /// A script, and the starts of the lines that hold counters. See [`with_counters`].
+    Script(String, Vec<String>),
     /// The text of a file whose times do not show a change, such as one in `/proc/sys`.
     Read(View, String),
     Journal(String),
@@ -117,6 +130,8 @@ pub struct Dependencies {
     pub uncheckable: Matters,
     /// The probes that add to its facts, or to whose facts it adds.
     pub read_with: BTreeSet<String>,
+    /// The ways that are in `paths`, by their address. They are kept so that no other gets that address.
+    ways: HashMap<(usize, Matters), Way>,
 }
 
 impl Dependencies {
@@ -148,10 +163,15 @@ impl Trace {
     }
 
     /// The links and folders on the way to a path. Most were recorded for an earlier path.
-    pub(super) fn way(&mut self, view: &View, way: &[(String, Stat)]) {
+    pub(super) fn way(&mut self, view: &View, way: &Way) {
         let scope = scope();
-        let known = (self.by_probe.get(&scope.probe)).and_then(|own| own.paths.get(view));
-        let is_known = |path| {
+        let own = self.by_probe.entry(scope.probe).or_default();
+        let address = (Arc::as_ptr(way).addr(), scope.paths);
+        if own.ways.insert(address, way.clone()).is_some() {
+            return;
+        }
+        let known = own.paths.get(view);
+        let is_known = |path: &str| {
             known
                 .and_then(|it| it.get(path))
                 .is_some_and(|it| it.1 >= scope.paths)
@@ -230,7 +250,9 @@ impl Trace {
             let own = self.by_probe.entry(scope.probe).or_default();
             own.uncheckable = own.uncheckable.max(scope.paths);
         } else if scope.may_repeat {
-            self.command(Command::Script(script.to_owned()), (status, text));
+            let counters = Vec::from_iter(scope.counters.iter().map(|it| it.to_string()));
+            let answer = (status, without_counts(text, &counters));
+            self.command(Command::Script(script.to_owned(), counters), answer);
         } else {
             self.uncheckable();
         }
@@ -276,6 +298,23 @@ pub fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()
+}
+
+/// Ends each line that starts with one of `counters` at its first number, which becomes 0 or 1.
+pub(super) fn without_counts<'a>(text: &'a str, counters: &[String]) -> Cow<'a, str> {
+    if counters.is_empty() {
+        return text.into();
+    }
+    let mut steady = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
+        let is_counter = counters.iter().any(|start| line.starts_with(start));
+        match is_counter.then(|| line.find(|c: char| c.is_ascii_digit())) {
+            Some(Some(at)) if line[at..].starts_with('0') => steady.extend([&line[..at], "0\n"]),
+            Some(Some(at)) => steady.extend([&line[..at], "1\n"]),
+            _ => steady += line,
+        }
+    }
+    steady.into()
 }
 
 /// Whether the path describes a process. It then stays the same for as long as that process runs.
@@ -349,6 +388,21 @@ pub(super) fn cursors<'a>(journal: &'a str, unit: Option<&str>) -> Vec<Option<&'
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_counter_shows_only_whether_it_is_zero() {
+        let steady = |text| without_counts(text, &["stat_".to_owned()]).into_owned();
+        let first = steady("port:6379\nstat_é:calls=7,usec=0,failed=0\n");
+        assert_eq!(
+            first,
+            steady("port:6379\nstat_é:calls=120,usec=3,failed=0\n")
+        );
+        assert_ne!(first, steady("port:6379\nstat_é:calls=0,usec=3,failed=0\n"));
+        assert_ne!(
+            first,
+            steady("port:6380\nstat_é:calls=7,usec=0.50,failed=0\n")
+        );
+    }
 
     #[tokio::test]
     async fn a_command_that_did_not_finish_is_not_taken_as_derived() {

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 
-use super::batch::{Answers, Batch, Call};
+use super::batch::{Answers, Batch, Call, Words};
 use super::phase::{Label, Position};
 use super::rounds::Output;
 use super::view::View;
@@ -13,7 +13,7 @@ use super::view::View;
 #[derive(Default)]
 pub struct Trailer {
     /// The paths to look at. They are sent only once, since a wrong guess costs a process.
-    paths: IndexMap<View, IndexSet<String>>,
+    paths: IndexMap<View, Words>,
     is_spent: bool,
     /// Only while nothing has been asked since they were read.
     answers: IndexMap<View, Arc<Answers>>,

@@ -1,7 +1,7 @@
 //! Takes the controller's own limits, and gives the number of hosts to scan at once. It also
 //! retries a host that failed only because the controller was short of a resource or too busy.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -12,10 +12,10 @@ use super::workers::{WorkerPool, stalled};
 use crate::model::{Cause, Failure, Stage};
 
 /// A login and two rounds take about twelve round trips. At 50 ms each, this many forks visit 100,000
-/// hosts in five minutes. Each fork needs almost a megabyte.
-const DEFAULT_FORKS: u64 = 200;
-/// Reading a whole host takes half as much memory again, and this many keep two cores busy.
-const DEFAULT_FULL_READS: usize = 120;
+/// hosts in four minutes. A host that is logging in needs little memory.
+const DEFAULT_FORKS: u64 = 300;
+/// A host needs over a megabyte from its first round until it is stored. This many keep two cores busy.
+const DEFAULT_READS: usize = 88;
 /// A process has three pipes and a handle: a ProxyCommand, `ssh`, or a local shell.
 const FILES_PER_PROCESS: u64 = 4;
 /// A host needs one process, and as many files again for a live check, the agent or a name lookup.
@@ -64,8 +64,8 @@ fn allow_open_files(needed: u64) -> u64 {
 pub struct ResourceLimits {
     /// How many connections to jump hosts may stay open unused.
     pub idle_jumps: usize,
-    /// Limits the hosts that have no fact cache, unless the user chose the number of forks.
-    pub full_reads: Semaphore,
+    /// Limits the hosts that are read at once, unless the user chose the number of forks.
+    pub reads: Arc<Semaphore>,
     /// When the current shortage began. Any try that meets no shortage resets it.
     short_since: Mutex<Option<Instant>>,
 }
@@ -78,10 +78,10 @@ impl ResourceLimits {
         let idle = (spare / FILES_PER_PROCESS).saturating_add(forks.div_ceil(2) as u64);
         Self {
             idle_jumps: usize::try_from(idle).unwrap_or(usize::MAX),
-            full_reads: Semaphore::new(match is_chosen {
+            reads: Arc::new(Semaphore::new(match is_chosen {
                 true => Semaphore::MAX_PERMITS,
-                false => DEFAULT_FULL_READS,
-            }),
+                false => DEFAULT_READS,
+            })),
             short_since: Mutex::default(),
         }
     }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::limits::ResourceLimits;
 use super::size;
 use super::workers::WorkerPool;
 use crate::budget::{Budget, MemoryPermit, Stop};
 use crate::collect::activity::read_logs;
-use crate::collect::cache::{CacheKey, FactCache, VerifiedCache};
+use crate::collect::cache::FactCache;
 use crate::collect::{Caching, collect};
 use crate::host::context::Options;
 use crate::model::{DigestKey, Facts, Failure, Host, LogFacts, LogRequest, Time};
@@ -40,8 +41,7 @@ pub struct ReadRequest {
     pub probes: Arc<HostProbes>,
     pub key: DigestKey,
     pub options: Options,
-    /// Set if the scan makes a fact cache: its key, and the stored cache if that may be used.
-    pub cache: Option<(CacheKey, Option<VerifiedCache>)>,
+    pub caching: Caching,
 }
 
 /// What was read from a host.
@@ -49,6 +49,8 @@ pub struct HostRead {
     pub facts: Facts,
     pub cache: Option<FactCache>,
     pub session: OpenSession,
+    /// Keep it for as long as the facts.
+    pub turn: Option<OwnedSemaphorePermit>,
 }
 
 /// The session of a host that has been read. Its logs may still be needed.
@@ -100,10 +102,6 @@ impl ScanRuntime {
 
     /// If one host's answer causes a panic, only that host fails.
     pub async fn read(&self, host: &Host, request: &ReadRequest) -> Read {
-        let _turn = match request.cache {
-            Some((_, Some(_))) => None,
-            _ => self.limits.full_reads.acquire().await.ok(),
-        };
         let attempt = || {
             let read = AssertUnwindSafe(self.read_once(host, request)).catch_unwind();
             read.map(|read| read.unwrap_or_else(|_| Err(Stop::Panicked.into())))
@@ -114,35 +112,39 @@ impl ScanRuntime {
 
     async fn read_once(&self, host: &Host, request: &ReadRequest) -> Read {
         let budget = Budget::of_process();
-        let attempt = |permit| async move {
+        let attempt = |permit: MemoryPermit| async move {
             let mut session = match self.connector.connect(host).await {
                 Ok(session) => session,
                 Err(failure) => return Ok(Err(failure)),
             };
             session.kill_on_disconnect();
+            // A host that has waited for memory goes first, since the others may need that memory.
+            let turn = match permit.is_empty() {
+                true => self.limits.reads.clone().acquire_owned().await.ok(),
+                false => None,
+            };
             let ReadRequest {
                 probes,
                 key,
                 options,
-                cache,
+                caching,
             } = request.clone();
             let reading = async move || {
-                let caching = cache.map_or(Caching::Off, |(_, stored)| {
-                    Caching::On(stored.and_then(|it| it.decode()).map(Box::new))
-                });
                 let (facts, cache) =
                     collect(&mut *session, &probes, &key, &options, caching).await?;
                 Ok((size::fit_facts(facts)?, cache, session))
             };
-            budget.confine(permit, self.deadline, reading).await
+            let read = budget.confine(permit, self.deadline, reading).await?;
+            Ok(read.map(|read| (read, turn)))
         };
-        let (facts, cache, session) = budget.retry(attempt).await??;
+        let ((facts, cache, session), turn) = budget.retry(attempt).await??;
         let runtime = self.clone();
         let session = OpenSession { session, runtime };
         Ok(HostRead {
             facts,
             cache,
             session,
+            turn,
         })
     }
 }

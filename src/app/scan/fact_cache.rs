@@ -1,56 +1,59 @@
-//! Loads a host's fact cache before it is read, and stores the new one after it is judged. The cache
-//! only saves time, so a failure here fails nothing else.
+//! Loads a host's fact cache before it is read, and says what to store after it is judged.
 
 use super::scanner::Scanner;
-use crate::collect::cache::{CacheKey, FactCache, VerifiedCache};
+use crate::collect::Caching;
+use crate::collect::cache::{CacheKey, FactCache};
+use crate::history::CacheUpdate;
 use crate::host::context::Options;
-use crate::model::{HostReport, LastKnownState};
+use crate::model::{Facts, HostReport, LastKnownState};
 use crate::probe::host_probes::HostProbes;
-use crate::text::printable;
 
 /// A host whose compressed facts are larger than this is read in full in every scan.
 const MAX_BYTES: usize = 4 << 20;
 
 impl Scanner {
-    /// `None` without a history.
+    /// There is no key without a history. A cache that cannot be loaded only costs time.
     pub(super) async fn load_fact_cache(
         &self,
         host: &str,
         probes: &HostProbes,
         options: &Options,
-    ) -> Option<(CacheKey, Option<VerifiedCache>)> {
-        let (history, _) = self.history.as_ref()?;
+    ) -> (Option<CacheKey>, Caching) {
+        let Some((history, _)) = &self.history else {
+            return (None, Caching::Off);
+        };
         let text = match self.reuses_facts {
             true => history.fact_cache(host).await.ok().flatten(),
             false => None,
         };
         let key = CacheKey::new(&history.key(), host, probes, options);
         let stored = text.and_then(|text| key.verify(&text));
-        Some((key, stored))
+        (Some(key), Caching::On(stored))
     }
+}
 
-    /// Without a new cache, the old one is deleted, since it is older than the host's stored state.
-    pub(super) async fn store_fact_cache(
-        &self,
-        key: &CacheKey,
-        mut cache: Option<FactCache>,
+/// What a scan of a host leaves for the next one.
+pub(super) struct NextCache {
+    pub key: CacheKey,
+    pub cache: Option<FactCache>,
+}
+
+impl NextCache {
+    /// Without a new cache, the old one is deleted, since it is older than the host's new state.
+    pub fn update(
+        self,
+        facts: &mut Facts,
         report: &HostReport,
-        stored: Option<LastKnownState>,
-    ) {
-        let Some((history, _)) = &self.history else {
-            return;
+        state: Option<&LastKnownState>,
+    ) -> CacheUpdate {
+        let Some((mut cache, state)) = self.cache.zip(state) else {
+            return CacheUpdate::Delete;
         };
-        if cache.as_mut().is_some_and(|it| !it.keep_for(report)) {
-            return;
+        if !cache.keep_for(report) {
+            return CacheUpdate::Keep;
         }
-        let text = cache.zip(stored).and_then(|(mut cache, state)| {
-            cache.leave_out_texts(&state);
-            key.encode(&cache).ok()
-        });
+        let text = self.key.encode(&cache, facts, state).ok();
         let text = text.filter(|text| text.len() <= MAX_BYTES);
-        if let Err(error) = history.store_fact_cache(&report.host, text).await {
-            let message = format!("the facts of {} were not cached: {error}", report.host);
-            tracing::info!("{}", printable(&message));
-        }
+        text.map_or(CacheUpdate::Delete, CacheUpdate::Replace)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::fact_cache::NextCache;
 use super::scanner::Scanner;
 use super::warnings;
 use crate::app::recording::{ReadResult, Recorded};
 use crate::baseline::HostSnapshot;
 use crate::collect::cache::restore_texts;
 use crate::error::{Error, Result};
-use crate::history::{mark_unverified, unstored_gap};
+use crate::history::{CacheUpdate, mark_unverified, unstored_gap};
 use crate::host::context::Options;
 use crate::model::{
     DigestKey, Facts, Failure, Host, HostReport, LastKnownState, Stage, controls_for,
@@ -21,8 +22,6 @@ use crate::sweep::reading::{OpenSession, ReadRequest, ScanRuntime};
 pub struct HostResult {
     pub report: HostReport,
     pub facts: Option<Arc<Facts>>,
-    /// The host's new state, if the history has stored it.
-    pub state: Option<LastKnownState>,
     /// Why the history could not be read, or the result not be stored or recorded.
     pub store_error: Option<Error>,
 }
@@ -32,7 +31,6 @@ impl From<HostReport> for HostResult {
         Self {
             report,
             facts: None,
-            state: None,
             store_error: None,
         }
     }
@@ -70,15 +68,16 @@ impl Scanner {
             Err(why) => {
                 let failed = recorded(Err(Failure::new(Stage::Resolve, why)));
                 return Some(
-                    self.evaluate_and_store(failed, &Catalog::default(), None)
+                    self.evaluate_and_store(failed, &Catalog::default(), None, None)
                         .await,
                 );
             }
         };
         let files = self.playbooks.as_ref().map(|it| it.of(&host.name).to_vec());
         probes.playbook_files = files.unwrap_or_default();
+        let (cache_key, caching) = self.load_fact_cache(&host.name, &probes, &options).await;
         let request = ReadRequest {
-            cache: self.load_fact_cache(&host.name, &probes, &options).await,
+            caching,
             probes: Arc::new(probes),
             key: sweep.key.clone(),
             options,
@@ -88,20 +87,16 @@ impl Scanner {
             _ = stop => return None,
             read = sweep.runtime.read(host, &request) => read,
         };
-        let (facts, cache, session) = match read {
-            Ok(read) => (Ok(read.facts), Some(read.cache), Some(read.session)),
-            Err(failure) => (Err(failure), None, None),
+        let (facts, session, next, _turn) = match read {
+            Ok(read) => {
+                let cache = read.cache;
+                let next = cache_key.map(|key| NextCache { key, cache });
+                (Ok(read.facts), Some(read.session), next, read.turn)
+            }
+            Err(failure) => (Err(failure), None, None, None),
         };
-        let probes = &request.probes.own;
-        let mut result = self
-            .evaluate_and_store(recorded(facts), probes, session)
-            .await;
-        let state = result.state.take();
-        if let Some(((key, _), cache)) = request.cache.as_ref().zip(cache) {
-            self.store_fact_cache(key, cache, &result.report, state)
-                .await;
-        }
-        Some(result)
+        let result = self.evaluate_and_store(recorded(facts), &request.probes.own, session, next);
+        Some(result.await)
     }
 
     /// Scans one host again within the sweep that has begun. It fails unless every step worked.
@@ -131,42 +126,44 @@ impl Scanner {
     /// The part of the pipeline that a live scan and a replay share.
     pub(super) async fn evaluate_and_store(
         &self,
-        host: Recorded,
+        mut host: Recorded,
         probes: &Catalog,
         mut session: Option<OpenSession>,
+        next_cache: Option<NextCache>,
     ) -> HostResult {
         let mut store_error = self.record.as_ref().and_then(|dir| host.save(dir).err());
         let mut read_error = None;
-        let (judged, facts) = match &host.read {
-            ReadResult::Failure(failure) => (Err(failure.clone()), None),
+        let judged = match &mut host.read {
+            ReadResult::Failure(failure) => Err(failure.clone()),
             ReadResult::Facts(facts) => {
-                let mut facts = facts.clone();
-                let reading = (&mut facts, &mut session);
-                let judged = self.judge(&host, reading, probes, &mut read_error).await;
-                (judged, Some(facts))
+                let (named, reading) = ((&*host.host, &*host.groups), (facts, &mut session));
+                self.judge(named, reading, probes, &mut read_error).await
             }
         };
         if let Some(session) = session {
             session.close().await;
         }
-        if let Some((folder, facts)) = self.record.as_ref().zip(facts.as_ref())
+        if let (Some(folder), ReadResult::Facts(facts)) = (&self.record, &host.read)
             && facts.logs.is_some()
         {
-            let read = ReadResult::Facts(facts.clone());
-            let with_logs = Recorded {
-                read,
-                ..host.clone()
-            };
-            store_error = store_error.or(with_logs.save(folder).err());
+            store_error = store_error.or(host.save(folder).err());
         }
-        let (mut report, next_state) = judged.unwrap_or_else(|failure| {
+        let mut facts = match host.read {
+            ReadResult::Facts(facts) => Some(facts),
+            ReadResult::Failure(_) => None,
+        };
+        let (mut report, state) = judged.unwrap_or_else(|failure| {
             let report = HostReport::failure(&host.host, &host.groups, failure, host.recorded_at);
             (report, None)
         });
         report.controls = host.controls;
         self.policy.apply(&mut report);
         if let Some((history, _)) = &self.history {
-            let stored = history.store(&report, next_state.as_ref()).await;
+            let cache = match next_cache.zip(facts.as_mut()) {
+                Some((next, facts)) => next.update(Arc::make_mut(facts), &report, state.as_ref()),
+                None => CacheUpdate::Keep,
+            };
+            let stored = history.store_with_cache(&report, state, cache).await;
             if stored.is_ok() {
                 read_error = read_error.or(history.rate_closed_windows(&mut report).await.err());
             }
@@ -178,7 +175,6 @@ impl Scanner {
         HostResult {
             report,
             facts,
-            state: next_state.filter(|_| store_error.is_none()),
             store_error: store_error.or(read_error),
         }
     }
@@ -187,7 +183,7 @@ impl Scanner {
     /// logs that the windows need to the facts.
     async fn judge(
         &self,
-        Recorded { host, groups, .. }: &Recorded,
+        (host, groups): (&str, &[String]),
         (facts, session): (&mut Arc<Facts>, &mut Option<OpenSession>),
         probes: &Catalog,
         read_error: &mut Option<Error>,
@@ -221,7 +217,6 @@ impl Scanner {
         } else {
             let case = (&**facts, probes, &*prior);
             let logs = self.add_activity(case, &mut report, session).await;
-            // The facts are shared, so this copies them.
             if logs.is_some() && self.record.is_some() {
                 Arc::make_mut(facts).logs = logs;
             }

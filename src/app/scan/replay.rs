@@ -70,7 +70,9 @@ impl Scanner {
                     .retain(|it| selected.get(&it.probe).is_some());
                 facts.code.retain(|it| selected.get(&it.probe).is_some());
             }
-            let result = self.evaluate_and_store(host, &self.catalog, None).await;
+            let result = self
+                .evaluate_and_store(host, &self.catalog, None, None)
+                .await;
             (at, result)
         });
         Ok(self.gather(sweep, &hosts, results, &[], |_| ()).await)

@@ -11,7 +11,7 @@ use super::{CachedProbe, FactCache};
 use crate::host::context::Host;
 use crate::model::{Facts, ServiceFacts, Time};
 use crate::probe::Probe;
-use crate::remote::recheck::Recheck;
+use crate::remote::revalidate::Revalidation;
 use crate::remote::trace::{Dependencies, Matters, Trace};
 
 /// How long a service may take to log that it has refused a change.
@@ -35,12 +35,13 @@ impl FactCache {
             read_at: facts.now,
             kernel_boot: host.system.kernel_boot,
             system: system_hash(host, units),
-            shared: Recheck::new(&shared, Matters::Always, host.key)?,
+            shared: Revalidation::new(&shared, Matters::Always, host.key)?,
             services: names.collect(),
             probes: BTreeMap::new(),
             notes: Vec::new(),
             stopped_units: Vec::new(),
             state: facts.state.clone(),
+            reusable: Vec::new(),
             is_new: true,
         };
         cache.update((host, units), facts, trace, &BTreeSet::new());
@@ -89,12 +90,11 @@ impl CachedProbe {
             return None;
         }
         Some(Self {
-            inputs: Recheck::new(dependencies, Matters::Always, host.key)?,
-            evidence: Recheck::new(dependencies, Matters::WhileOpen, host.key),
-            settled_at: (services.clone().filter_map(settled_at).max()).unwrap_or_default(),
+            inputs: Revalidation::new(dependencies, Matters::Always, host.key)?,
+            evidence: Revalidation::new(dependencies, Matters::WhileOpen, host.key),
+            settled_at: (services.filter_map(settled_at).max()).unwrap_or_default(),
             read_with: dependencies.read_with.clone(),
             processes: Processes::new((host, units), probe, &facts.services, code),
-            services: services.cloned().collect(),
             code: code.cloned(),
         })
     }

@@ -10,7 +10,7 @@ use super::units::UnitStates;
 use super::{FactCache, MAX_AGE};
 use crate::host::context::Host;
 use crate::model::{DigestKey, Facts, Reused};
-use crate::remote::recheck::Recheck;
+use crate::remote::revalidate::Revalidation;
 use crate::remote::rounds::Remote;
 use crate::remote::trace;
 
@@ -101,7 +101,7 @@ impl FactCache {
     async fn passing<'a, F: Future<Output = bool>>(
         &'a self,
         probes: impl Iterator<Item = &'a String>,
-        passes: impl Fn(&'a Recheck) -> F,
+        passes: impl Fn(&'a Revalidation) -> F,
     ) -> BTreeSet<String> {
         let probe = async |name: &'a String| {
             let cached = &self.probes[name];
@@ -116,20 +116,23 @@ impl FactCache {
     /// Adds the facts of the `valid` probes to those that were just read. Returns false if the other
     /// probes now find other services, since one of those may have belonged to a valid probe.
     pub(in crate::collect) fn add_to(
-        &self,
+        &mut self,
         host: &Host<'_>,
         facts: &mut Facts,
         valid: &BTreeSet<String>,
     ) -> bool {
-        let cached = || valid.iter().map(|name| &self.probes[name]);
-        (facts.services).extend(cached().flat_map(|it| it.services.iter().cloned()));
+        let mut reused = std::mem::take(&mut self.reusable);
+        reused.retain(|service| valid.contains(&service.probe));
+        reused.append(&mut facts.services);
+        facts.services = reused;
         facts.services.sort_by_cached_key(|service| {
             let mut known = self.services.iter();
             known.position(|(probe, name)| *probe == service.probe && *name == service.instance)
         });
         let found = facts.services.iter().map(|it| (&it.probe, &it.instance));
         let is_same = found.eq(self.services.iter().map(|(probe, name)| (probe, name)));
-        facts.code.extend(cached().filter_map(|it| it.code.clone()));
+        let code = (valid.iter()).filter_map(|name| self.probes[name].code.clone());
+        facts.code.extend(code);
         let order = &facts.probes;
         (facts.code).sort_by_key(|code| order.iter().position(|name| *name == code.probe));
         // A general probe makes the collector search with every probe, which gives these again.
@@ -140,8 +143,7 @@ impl FactCache {
         }
         facts.state.clone_from(&self.state);
         let has_facts = |name: &&String| {
-            let cached = &self.probes[*name];
-            !cached.services.is_empty() || cached.code.is_some()
+            self.probes[*name].code.is_some() || facts.services.iter().any(|it| it.probe == **name)
         };
         facts.reused = Some(Reused {
             probes: valid.iter().filter(has_facts).cloned().collect(),

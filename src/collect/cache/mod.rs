@@ -8,16 +8,14 @@ mod encoding;
 mod processes;
 mod units;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{
-    CodeFacts, Facts, Finding, HostReport, LastKnownState, ServiceFacts, StateFacts, Time, Verdict,
-};
-use crate::remote::recheck::Recheck;
-pub use encoding::{CacheKey, VerifiedCache};
+use crate::model::{CodeFacts, Finding, HostReport, ServiceFacts, StateFacts, Time, Verdict};
+use crate::remote::revalidate::Revalidation;
+pub use encoding::{CacheKey, VerifiedCache, restore_texts};
 use processes::Processes;
 pub(super) use units::{UnitStates, states as unit_states};
 
@@ -33,13 +31,16 @@ pub struct FactCache {
     /// A hash of the boot, the login's privilege and the states of the units.
     system: u64,
     /// What every probe depends on.
-    shared: Recheck,
+    shared: Revalidation,
     /// The probe and the instance of each service in order, including those that are not kept.
     services: Vec<(String, String)>,
     probes: BTreeMap<String, CachedProbe>,
     notes: Vec<String>,
     stopped_units: Vec<String>,
     state: Option<StateFacts>,
+    /// The stored facts of the probes' services, until they move into a scan's facts.
+    #[serde(skip)]
+    reusable: Vec<ServiceFacts>,
     /// It differs from what the history holds.
     #[serde(skip)]
     is_new: bool,
@@ -47,13 +48,12 @@ pub struct FactCache {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct CachedProbe {
-    services: Vec<ServiceFacts>,
     code: Option<CodeFacts>,
     processes: Processes,
-    inputs: Recheck,
+    inputs: Revalidation,
     /// The logs and the other evidence of a load. They are kept while a finding is open, and until
     /// `settled_at`.
-    evidence: Option<Recheck>,
+    evidence: Option<Revalidation>,
     /// Until then, a service may still log that it has refused its last change.
     settled_at: Time,
     /// The probes without which it cannot be read.
@@ -80,28 +80,5 @@ impl FactCache {
             is_kept
         });
         self.is_new
-    }
-
-    /// Leaves out the texts that the host's stored state holds. The history keeps those once for
-    /// all hosts, and they are most of the cache's size.
-    pub fn leave_out_texts(&mut self, state: &LastKnownState) {
-        let snapshots = (state.services.iter()).flat_map(|it| [&it.at_start, &it.at_load]);
-        let stored: HashSet<_> = snapshots
-            .flat_map(|it| it.files.values())
-            .map(|it| &it.digest)
-            .collect();
-        let services = self.probes.values_mut().flat_map(|it| &mut it.services);
-        for file in services.flat_map(|it| &mut it.files) {
-            let is_stored = file.content.iter().any(|it| stored.contains(&it.digest));
-            file.text.take_if(|_| is_stored);
-        }
-    }
-}
-
-/// Gives a reused file its text back, from `texts`. See [`FactCache::leave_out_texts`].
-pub fn restore_texts(facts: &mut Facts, texts: &BTreeMap<String, String>) {
-    let files = facts.services.iter_mut().flat_map(|it| &mut it.files);
-    for file in files.filter(|file| file.text.is_none()) {
-        file.text = (file.content.as_ref()).and_then(|it| texts.get(&it.digest).cloned());
     }
 }

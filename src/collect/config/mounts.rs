@@ -2,13 +2,13 @@
 //!
 //! A mount changes no file's times. systemd notes when each mount appears, so that time is used.
 
-use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use chrono::TimeDelta;
 use futures::future::join_all;
 
+use super::mountinfo::{self, Mount};
 use crate::host::context::Host;
 use crate::host::service::Service;
 use crate::model::{Gap, Role, Step, Time, Times};
@@ -24,38 +24,9 @@ pub async fn table(host: &Host<'_>) -> Option<String> {
     host.fs.read(&path).await
 }
 
-/// A line of `/proc/PID/mountinfo`.
-struct Mount<'a> {
-    parent: &'a str,
-    device: &'a str,
-    /// The file or folder of that device that is mounted.
-    root: Cow<'a, str>,
-    point: Cow<'a, str>,
-    is_automount: bool,
-}
-
-fn unescape(path: &str) -> Cow<'_, str> {
-    match path.contains('\\') {
-        true => path.replace("\\040", " ").replace("\\134", "\\").into(),
-        false => path.into(),
-    }
-}
-
 /// The mount points that hide other files, and are not mounted on demand.
 pub fn points(table: &str) -> BTreeSet<String> {
-    let mut mounts = HashMap::new();
-    for line in table.lines() {
-        if let [id, parent, device, root, point, ..] = Vec::from_iter(line.splitn(6, ' '))[..] {
-            let mount = Mount {
-                parent,
-                device,
-                root: unescape(root),
-                point: unescape(point),
-                is_automount: line.contains(" - autofs "),
-            };
-            mounts.insert(id, mount);
-        }
-    }
+    let mounts = HashMap::<_, _>::from_iter(mountinfo::parse(table).map(|it| (it.id, it)));
     let hides_files = |mount: &&Mount<'_>| {
         let Some(below) = mounts.get(mount.parent) else {
             return false;
@@ -78,10 +49,8 @@ pub async fn check_chroot(service: &mut Service<'_>) {
     }
     let path = format!("/proc/{}/mountinfo", service.process.pid);
     let table = service.host.fs.read(&path).await.unwrap_or_default();
-    for line in table.lines() {
-        if let [_, _, _, root, point, ..] = Vec::from_iter(line.splitn(6, ' '))[..]
-            && root.ends_with("//deleted")
-            && service.facts.files.iter().any(|file| file.path == point)
+    for Mount { root, point, .. } in mountinfo::parse(&table) {
+        if root.ends_with("//deleted") && service.facts.files.iter().any(|file| file.path == point)
         {
             service.facts.gaps.push(Gap::new(
                 format!("its chroot mounts an old {point}, which has since been replaced"),
@@ -122,8 +91,12 @@ impl Mounts {
                 Role::Unit | Role::Environment => host.fs.resolve(path).await,
                 _ => fs.resolve(path).await,
             };
-            let passed = found.way.into_iter().map(|(path, _)| path);
-            let passed = passed.chain([found.real]).filter(|it| points.contains(it));
+            let passed = found
+                .way
+                .iter()
+                .map(|(path, _)| &**path)
+                .chain([&*found.real]);
+            let passed = passed.filter(|it| points.contains(*it)).map(str::to_owned);
             (path.clone(), Vec::from_iter(passed))
         };
         let above: HashMap<_, _> = (join_all(all.iter().map(points_above)).await)

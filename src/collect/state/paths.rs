@@ -1,5 +1,7 @@
 //! Takes a path on the host, and gives the file's text or the time since which it is unchanged.
 
+use std::sync::Arc;
+
 use chrono::TimeDelta;
 
 use crate::discover::RULES;
@@ -30,10 +32,10 @@ pub fn unreadable(host: &Host<'_>, path: &str) -> Gap {
 pub fn unchanged_since(resolved: &Resolved) -> Time {
     let way = &resolved.way;
     // A folder that is moved gets a new ctime and keeps its mtime, and its parent gets a new mtime.
-    let may_be_new = |(path, stat): &&(String, Stat)| {
+    let may_be_new = |(path, stat): &&(Arc<str>, Stat)| {
         let above = way
             .iter()
-            .find(|(other, _)| other != path && other == parent(path));
+            .find(|(other, _)| other != path && **other == *parent(path));
         let above = above.map(|(_, above)| above.times.mtime + TimeDelta::seconds(1));
         stat.is_link() || (stat.times.ctime != stat.times.mtime && above >= Some(stat.times.ctime))
     };
@@ -47,9 +49,9 @@ pub fn unchanged_since(resolved: &Resolved) -> Time {
 pub fn touched(resolved: &Resolved) -> Time {
     let way = &resolved.way;
     // A folder's ctime moves for many reasons, but only a move stamps its parent in the same instant.
-    let was_placed = |(path, stat): &&(String, Stat)| {
+    let was_placed = |(path, stat): &&(Arc<str>, Stat)| {
         let mut above = way.iter().filter(|(other, _)| other != path);
-        let above = above.find(|(other, _)| other == parent(path));
+        let above = above.find(|(other, _)| **other == *parent(path));
         let apart = above.map(|(_, above)| (above.times.mtime - stat.times.ctime).abs());
         let at_once = apart.is_some_and(|apart| apart <= TimeDelta::milliseconds(10));
         stat.is_link() || (at_once && stat.times.ctime != stat.times.mtime)

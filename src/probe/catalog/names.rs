@@ -1,5 +1,7 @@
 //! Takes a probe as its file states it, and works out which settings it names and which it may show.
 
+use std::borrow::Cow;
+
 use crate::probe::dialect::Dialect;
 use crate::probe::globs::Globs;
 use crate::probe::schema::Probe;
@@ -38,10 +40,11 @@ impl Globs {
     }
 
     /// The `secrets` that a probe file lists, for text that is shown even if other values are not.
-    pub fn listed(&self) -> Self {
-        self[usize::from(self.hides_every_value())..]
-            .to_vec()
-            .into()
+    pub fn listed(&self) -> Cow<'_, Self> {
+        match self.hides_every_value() {
+            true => Cow::Owned(self[1..].to_vec().into()),
+            false => Cow::Borrowed(self),
+        }
     }
 }
 

@@ -28,7 +28,7 @@ use crate::budget;
 use interpreter::{Context, Interpreter, Literal};
 pub use setting::{Setting, line, word};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Dialect {
     /// Any file. A line's first word is taken as its setting, and only `includes` includes.

@@ -284,3 +284,69 @@ Environment=TLS_KEY=/tmp/hunter.key'
     let scan = lab.scan(&HISTORY);
     assert!(reused(&scan).contains(&"chrony") && !reused(&scan).contains(&"systemd-unit"));
 }
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_database_is_reused_until_one_of_its_running_values_changes() {
+    let lab = Lab::up(&["web"]);
+    let args = [
+        "--probe=redis",
+        "--probe=postgresql",
+        "--probe=mysql",
+        HISTORY[0],
+        HISTORY[1],
+    ];
+    let probes = &args[..3];
+    let work =
+        "redis-cli incr visits; mariadb -e 'select 1'; su postgres -c 'psql -c table\\ pg_am'";
+    lab.play("web", "start redis-server postgresql mariadb; pause");
+    lab.play("web", work);
+    lab.scan(&args);
+    lab.play("web", &format!("{work}; sleep 1"));
+    let (scan, rounds, _) = cost(&lab, &args);
+    assert_eq!(reused(&scan), ["mysql", "postgresql", "redis"]);
+    assert!(rounds <= 2, "{}", scan.stderr);
+
+    let psql = |sql: &str| format!("su postgres -c 'psql -c \"{sql}\"'");
+    for (change, probe, verdict) in [
+        ("redis-cli config set timeout 7", "redis", "stale"),
+        ("redis-cli config set timeout 8", "redis", "stale"),
+        ("redis-cli config set timeout 0", "redis", "in-sync"),
+        ("redis-cli acl setuser eve on nopass", "redis", "stale"),
+        ("mariadb -e 'set global gtid_domain_id=1'", "mysql", "stale"),
+        ("mariadb -e 'set global gtid_domain_id=2'", "mysql", "stale"),
+        (&psql("alter system set work_mem=99"), "postgresql", "stale"),
+        (&psql("select pg_reload_conf()"), "postgresql", "in-sync"),
+    ] {
+        lab.play("web", &format!("{change}; sleep 0.2"));
+        let scan = scan_both_ways(&lab, probes);
+        assert_eq!(scan.service("web", probe)["verdict"], verdict, "{change}");
+        let reused = reused(&scan);
+        assert!(!reused.is_empty() && !reused.contains(&probe), "{change}");
+    }
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_redis_that_is_asked_with_a_secret_is_read_in_every_scan() {
+    let lab = Lab::up(&["web"]);
+    let args = ["--probe=redis", "--probe=sshd", HISTORY[0], HISTORY[1]];
+    for line in ["rename-command config hunter", "requirepass hunter"] {
+        let file = "/etc/redis/redis.conf";
+        let edit = format!("sed -i /hunter/d {file}; append {file} '{line}'");
+        lab.play(
+            "web",
+            &format!("{edit}; systemctl restart redis-server; pause"),
+        );
+        lab.scan(&args);
+        let scan = lab.scan(&args);
+        assert_eq!(scan.service("web", "redis")["verdict"], "in-sync");
+        assert_eq!(reused(&scan), ["sshd"]);
+        // The client gets each byte of a command as an escape.
+        let cache = fact_caches(&place(&lab, "h.db"));
+        assert!(
+            !cache.contains("hunter") && !cache.contains("x75"),
+            "{line}"
+        );
+    }
+}

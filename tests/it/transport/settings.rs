@@ -190,7 +190,7 @@ fn forks_come_from_the_flag_then_from_ansible() {
     assert_eq!(arguments(&["-f", "3"]).forks(&seven).unwrap(), 3);
     assert_eq!(arguments(&[]).forks(&seven).unwrap(), 7);
     let default = arguments(&[]).forks(&config(&[], &[])).unwrap();
-    assert!((8..=200).contains(&default));
+    assert!((8..=300).contains(&default));
     let zero = config(&[], &[("ANSIBLE_FORKS", "0")]);
     let error = arguments(&[]).forks(&zero).unwrap_err();
     assert!(error.to_string().contains("$ANSIBLE_FORKS"));

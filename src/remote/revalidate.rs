@@ -14,7 +14,7 @@ use crate::model::DigestKey;
 /// Questions, and a digest of their earlier answers. The digests are keyed, since a command's output
 /// may hold a secret.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Recheck {
+pub struct Revalidation {
     paths: Vec<(View, Vec<String>)>,
     paths_digest: String,
     commands: Vec<Command>,
@@ -29,7 +29,7 @@ fn digest(key: &DigestKey, answers: impl IntoIterator<Item = u64>) -> String {
     }
 }
 
-impl Recheck {
+impl Revalidation {
     /// Takes the dependencies that matter exactly so much. `None` if one of them cannot be checked.
     pub fn new(all: &Dependencies, level: Matters, key: &DigestKey) -> Option<Self> {
         if all.uncheckable >= level {
@@ -84,9 +84,9 @@ async fn identities(remote: &Remote, view: &View, paths: &[String]) -> Vec<u64> 
 
 async fn ask(remote: &Remote, command: &Command) -> u64 {
     match command {
-        Command::Script(script) => {
+        Command::Script(script, counters) => {
             let output = remote.script(script.clone()).await;
-            trace::hash((output.status, output.text))
+            trace::hash((output.status, trace::without_counts(&output.text, counters)))
         }
         Command::Read(view, path) => {
             let answers = remote.batch(view, Batch::Read, vec![path.clone()]).await;
