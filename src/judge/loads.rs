@@ -2,13 +2,16 @@
 
 use chrono::TimeDelta;
 
-use crate::model::{Event, EventKind, Role, ServiceFacts, Time};
+use crate::model::{Event, EventKind, LastKnownService, Role, ServiceFacts, Time};
 use crate::probe::Probe;
 
 /// A process's start is known to about 10 ms, so a change this soon after a load counts as loaded.
 pub const SLACK: TimeDelta = TimeDelta::milliseconds(20);
 /// Logs may have only whole seconds.
 const LOG_STEP: TimeDelta = TimeDelta::milliseconds(999);
+
+/// How long a load usually takes at most, until the old workers have been told to stop.
+const LOAD_TIME: TimeDelta = TimeDelta::seconds(5);
 
 /// One run of the service in this boot, from start to stop.
 #[derive(Debug, Clone)]
@@ -30,6 +33,8 @@ pub struct Loads<'a> {
     pub loaded: Time,
     /// The evidence for that load, or `None` if the last load was the start.
     pub load_evidence: Option<&'a Event>,
+    /// That evidence is a worker which started at about the time of a recorded good reload.
+    was_asked_for: bool,
     /// A worker that replaced one that died. Its start is not evidence of a load.
     pub respawn: Option<&'a Event>,
     /// The runs in this boot, oldest first. The last is the current one.
@@ -126,10 +131,26 @@ impl<'a> Loads<'a> {
                 .unwrap_or(started),
             loaded,
             load_evidence,
+            was_asked_for: load_evidence.is_some_and(|it| it.kind == EventKind::WorkerStarted)
+                && sent.iter().any(|it| (it.at - loaded).abs() <= LOAD_TIME),
             respawn: respawns.first().copied(),
             runs,
             events,
         }
+    }
+
+    /// Whether the last scan found the service stale, and did not know of the last load. Only a
+    /// stale service has `loaded_at`.
+    pub fn is_new_to(&self, prior: &LastKnownService) -> bool {
+        (prior.loaded_at).is_some_and(|known| self.loaded > known + SLACK * 5)
+    }
+
+    /// Whether the last scan ran during the last load, and so saw the config from before it. For
+    /// example, nginx starts its new workers before it stops the old ones, and a busy worker stops late.
+    /// Without a recorded reload, a worker that started long before that scan only replaced a dead one.
+    pub fn was_under_way_at(&self, prior: &LastKnownService) -> bool {
+        let may_have_lasted = self.was_asked_for || prior.seen_at - self.loaded <= LOAD_TIME;
+        self.loaded <= prior.seen_at && may_have_lasted && self.is_new_to(prior)
     }
 
     /// When the process last read a file of this role.
@@ -177,5 +198,48 @@ impl<'a> Loads<'a> {
             .iter()
             .filter(|e| e.kind == EventKind::DaemonReload);
         reloads.map(|event| event.at)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::probe::Catalog;
+
+    #[test]
+    fn only_new_workers_with_a_recorded_reload_overrule_a_later_scan() {
+        use EventKind::{ReloadSent, WorkerStarted};
+        let catalog = Catalog::select(&[], &["nginx".into()]).unwrap();
+        let probe = &catalog.get("nginx").unwrap().probe;
+        let second = |n: i64| Time::from_millis(n * 1000);
+        for (kinds, seen_at, is_under_way) in [
+            (&[WorkerStarted][..], 103, true),
+            (&[WorkerStarted], 200, false),
+            (&[ReloadSent, WorkerStarted], 200, true),
+            (&[ReloadSent, WorkerStarted], 99, false),
+            // Its refusal may have left the log since.
+            (&[ReloadSent], 200, false),
+        ] {
+            let event = |&kind| Event {
+                kind,
+                at: second(100),
+                text: String::new(),
+            };
+            let facts = ServiceFacts {
+                events: kinds.iter().map(event).collect(),
+                ..ServiceFacts::default()
+            };
+            let prior = LastKnownService {
+                seen_at: second(seen_at),
+                loaded_at: Some(second(1)),
+                ..LastKnownService::default()
+            };
+            let loads = Loads::from_events(&facts, probe, second(1));
+            assert_eq!(
+                loads.was_under_way_at(&prior),
+                is_under_way,
+                "{kinds:?} {seen_at}"
+            );
+        }
     }
 }

@@ -40,7 +40,7 @@ impl Case<'_> {
             return (finding, self.prior.map(|_| memory));
         };
         let loads = Loads::from_events(own, self.probe, process.started_at);
-        if let Some(prior) = self.prior.filter(|prior| seen_mid_load(&loads, prior)) {
+        if let Some(prior) = self.prior.filter(|prior| loads.was_under_way_at(prior)) {
             let mut prior = prior.clone();
             prior.seen_at = loads.loaded - TimeDelta::milliseconds(1);
             let prior = Some(&prior);
@@ -191,14 +191,4 @@ impl Case<'_> {
         };
         loads.surely_refused_after(changed.max(self.last_reloadable_write()))
     }
-}
-
-/// Whether the previous scan ran during the last load, and so saw the config from before it. For
-/// example, nginx starts its new workers a moment before it stops the old ones.
-fn seen_mid_load(loads: &Loads<'_>, prior: &LastKnownService) -> bool {
-    const LONGEST: TimeDelta = TimeDelta::seconds(5);
-    (prior.seen_at - LONGEST..=prior.seen_at).contains(&loads.loaded)
-        && prior
-            .loaded_at
-            .is_some_and(|known| loads.loaded > known + SLACK * 5)
 }

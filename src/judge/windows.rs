@@ -135,7 +135,8 @@ pub fn closed(case: &Case<'_>, loads: &Loads<'_>, open: Option<&Window>) -> Vec<
         let load = next_load(loads, seen, reloadable)
             .filter(|(at, _)| *at > seen)
             .or(restart)
-            .or_else(|| last_reread(case, loads, old));
+            .or_else(|| last_reread(case, loads, old))
+            .or((reloadable && loads.loaded > seen).then_some((loads.loaded, Ending::Reload)));
         let (end, ending) = load.unwrap_or_else(|| {
             let written = suspects::after(case.own, |_| seen).into_iter();
             // An added file is reverted by removing it, which only its folder's mtime shows.
@@ -156,6 +157,10 @@ pub fn closed(case: &Case<'_>, loads: &Loads<'_>, open: Option<&Window>) -> Vec<
                 }
                 // One file was reverted, and a reload then applied the others.
                 Some(at) if at < loads.loaded => (loads.loaded, Ending::Reload),
+                // Old workers hid this load from the last scan, and left at an unknown time.
+                None if reloadable && case.prior.is_some_and(|it| loads.is_new_to(it)) => {
+                    (case.facts.now, Ending::Reload)
+                }
                 _ => (reverted.unwrap_or(case.facts.now), Ending::Revert),
             }
         });
