@@ -33,6 +33,7 @@ const HEADING: &str = "Rollout";
 const UNATTENDED: &str = "Unattended";
 
 #[derive(Args)]
+#[command(mut_arg("local", |arg| arg.hide(true)), mut_arg("no_history", |arg| arg.hide(true)))]
 pub struct FixCommand {
     /// Carry out the plan without asking
     #[arg(short, long, help_heading = HEADING)]
