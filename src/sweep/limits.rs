@@ -1,13 +1,13 @@
 //! Takes the controller's own limits, and gives the number of hosts to scan at once. It also
 //! retries a host that failed only because the controller was short of a resource or too busy.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
+use super::turns::Turns;
 use super::workers::{WorkerPool, stalled};
 use crate::model::{Cause, Failure, Stage};
 
@@ -16,6 +16,8 @@ use crate::model::{Cause, Failure, Stage};
 const DEFAULT_FORKS: u64 = 300;
 /// A host needs over a megabyte from its first round until it is stored. This many keep two cores busy.
 const DEFAULT_READS: usize = 88;
+/// After this time a host no longer counts among those, so that hosts that hang do not hold up the rest.
+const LONGEST_TURN: Duration = Duration::from_secs(10);
 /// A process has three pipes and a handle: a ProxyCommand, `ssh`, or a local shell.
 const FILES_PER_PROCESS: u64 = 4;
 /// A host needs one process, and as many files again for a live check, the agent or a name lookup.
@@ -65,7 +67,7 @@ pub struct ResourceLimits {
     /// How many connections to jump hosts may stay open unused.
     pub idle_jumps: usize,
     /// Limits the hosts that are read at once, unless the user chose the number of forks.
-    pub reads: Arc<Semaphore>,
+    pub reads: Turns,
     /// When the current shortage began. Any try that meets no shortage resets it.
     short_since: Mutex<Option<Instant>>,
 }
@@ -78,10 +80,10 @@ impl ResourceLimits {
         let idle = (spare / FILES_PER_PROCESS).saturating_add(forks.div_ceil(2) as u64);
         Self {
             idle_jumps: usize::try_from(idle).unwrap_or(usize::MAX),
-            reads: Arc::new(Semaphore::new(match is_chosen {
-                true => Semaphore::MAX_PERMITS,
-                false => DEFAULT_READS,
-            })),
+            reads: Turns::new(
+                if is_chosen { usize::MAX } else { DEFAULT_READS },
+                LONGEST_TURN,
+            ),
             short_since: Mutex::default(),
         }
     }

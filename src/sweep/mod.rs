@@ -4,4 +4,5 @@ pub mod judging;
 pub mod limits;
 pub mod reading;
 mod size;
+pub mod turns;
 pub mod workers;

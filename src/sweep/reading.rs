@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::limits::ResourceLimits;
 use super::size;
+use super::turns::Turn;
 use super::workers::WorkerPool;
 use crate::budget::{Budget, MemoryPermit, Stop};
 use crate::collect::activity::read_logs;
@@ -50,7 +50,7 @@ pub struct HostRead {
     pub cache: Option<FactCache>,
     pub session: OpenSession,
     /// Keep it for as long as the facts.
-    pub turn: Option<OwnedSemaphorePermit>,
+    pub turn: Turn,
 }
 
 /// The session of a host that has been read. Its logs may still be needed.
@@ -118,11 +118,6 @@ impl ScanRuntime {
                 Err(failure) => return Ok(Err(failure)),
             };
             session.kill_on_disconnect();
-            // A host that has waited for memory goes first, since the others may need that memory.
-            let turn = match permit.is_empty() {
-                true => self.limits.reads.clone().acquire_owned().await.ok(),
-                false => None,
-            };
             let ReadRequest {
                 probes,
                 key,
@@ -134,8 +129,14 @@ impl ScanRuntime {
                     collect(&mut *session, &probes, &key, &options, caching).await?;
                 Ok((size::fit_facts(facts)?, cache, session))
             };
-            let read = budget.confine(permit, self.deadline, reading).await?;
-            Ok(read.map(|read| (read, turn)))
+            // A host that has waited for memory goes first, since the others may need that memory.
+            let has_waited = !permit.is_empty();
+            let read = budget.confine(permit, self.deadline, reading);
+            let (read, turn) = match has_waited {
+                true => (read.await, None),
+                false => self.limits.reads.run(read).await,
+            };
+            Ok(read?.map(|read| (read, turn)))
         };
         let ((facts, cache, session), turn) = budget.retry(attempt).await??;
         let runtime = self.clone();
