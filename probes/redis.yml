@@ -8,6 +8,7 @@ process:
   executable: [redis-server, valkey-server, redis-check-rdb, valkey-check-rdb]
   except: '\[sentinel\]| --sentinel\b|^(redis|valkey)-(rdb|aof)-'
 installed: [/etc/redis/redis.conf, /etc/redis.conf, /etc/valkey/valkey.conf]
+usual-paths: [/etc/redis/*, /usr/bin/redis-check-rdb]
 
 # The server overwrites its arguments with its address.
 vars:

@@ -293,8 +293,7 @@ impl<'a> Search<'a> {
         let is_busy = parent(path) == "/etc" || RULES.data_paths.matches(path);
         fetched.facts.optional = file.candidate.kind != Kind::Main || is_busy;
         let text = text.filter(|text| !text.contains('\0'));
-        let whole =
-            (text.as_ref()).filter(|text| small.is_some_and(|it| it.size == text.len() as u64));
+        let whole = (text.as_ref()).filter(|text| small.is_some_and(|it| it.is_all_of(text)));
         if let (Some(text), Some(content)) = (whole, &mut fetched.facts.content) {
             let dialect = Dialect::for_file(path);
             content.meaning = (dialect.meaning(text)).map(|it| host.key.digest(it.as_bytes()));

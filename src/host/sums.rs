@@ -6,7 +6,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use sha2::{Digest, Sha256};
 
-use crate::remote::bytes::has_raw_bytes;
 use crate::remote::stat::Stat;
 
 /// The path without links, the device and the inode, the size, and the ctime. A service with mounts
@@ -35,8 +34,8 @@ fn key(real: &str, stat: &Stat) -> Key {
     (real.to_owned(), stat.id, stat.size, changed)
 }
 
-/// What `sha256sum` prints for a file, if `text` is all of that file, byte for byte.
+/// What `sha256sum` prints for a file, if `text` is all of that file.
 pub fn of_whole(text: &str, stat: &Stat) -> Option<String> {
-    let is_whole = text.len() as u64 == stat.size && !has_raw_bytes(text);
-    is_whole.then(|| hex::encode(Sha256::digest(text)))
+    stat.is_all_of(text)
+        .then(|| hex::encode(Sha256::digest(text)))
 }

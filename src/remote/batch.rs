@@ -32,6 +32,8 @@ pub enum Batch {
     Read,
     /// The same without any private key.
     Public,
+    /// The text of all of them if none holds a private key, and otherwise no answer.
+    Keyless,
     /// The first PEM certificate of each, and nothing else of it.
     Certificate,
     /// Their SHA-256.
@@ -63,7 +65,12 @@ impl Batch {
             prefix => quote(&[prefix, word].concat()),
         };
         let marker = match self {
-            Self::Read | Self::Public | Self::Certificate | Self::Hash | Self::Tail => {
+            Self::Read
+            | Self::Public
+            | Self::Keyless
+            | Self::Certificate
+            | Self::Hash
+            | Self::Tail => {
                 let step = |bit: u32| if random >> bit & 1 == 1 { "./" } else { "/" };
                 format!("/dev/{}null", (0..64).map(step).collect::<String>())
             }
@@ -92,6 +99,7 @@ impl Batch {
             }
             Self::Read => regular("cg_read", "$cg_s "),
             Self::Public => regular("cg_public", "$cg_s "),
+            Self::Keyless => regular("cg_keyless", "$cg_s "),
             Self::Certificate => regular("cg_certificate", "$cg_s "),
             Self::Hash => regular("cg_hash", "$cg_s "),
             Self::Private => regular("cg_private", ""),
@@ -131,7 +139,7 @@ impl Batch {
         let marker = &call.marker;
         match self {
             Self::Stat => stats(marker, view.prefix(), text),
-            Self::Read | Self::Public | Self::Certificate | Self::Tail => {
+            Self::Read | Self::Public | Self::Keyless | Self::Certificate | Self::Tail => {
                 contents(marker, view.prefix(), words, text)
             }
             Self::Hash => {
@@ -338,6 +346,21 @@ mod tests {
         assert_eq!(own(Batch::Stat, root, "/d/"), "S/. S/d/x");
         assert_eq!(own(Batch::Stat, root, "/./"), "S/. S/./a S/./ab S/./d");
         assert_eq!(own(Batch::Stat, &format!("{root}/gone"), "/a"), "");
+    }
+
+    #[test]
+    fn files_of_unknown_syntax_travel_at_once_only_if_none_may_hold_a_key() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| format!("{}/{name}", folder.path().display());
+        let key = "password\n-----BEGIN PRIVATE KEY-----\nabc\n";
+        for (name, text) in [("a", "one"), ("b", "two\n"), ("it's *\n", key)] {
+            std::fs::write(path(name), text).unwrap();
+        }
+        let both = Answers::from([(path("a"), "one".into()), (path("b"), "two\n".into())]);
+        assert_eq!(run(Batch::Keyless, &["a", "b"].map(path)), both);
+        for other in ["it's *\n", "gone"] {
+            assert_eq!(run(Batch::Keyless, &["a", other].map(path)), Answers::new());
+        }
     }
 
     #[test]

@@ -319,6 +319,16 @@ impl<'a> Fs<'a> {
     }
 
     pub async fn resolve(&self, path: &str) -> Resolved {
+        self.follow(path, false).await
+    }
+
+    /// As `resolve`, for a path that will be listed if it is a folder. That saves the listing's round,
+    /// except in another root, where a link that is not known yet could lead to one of the host's folders.
+    pub async fn resolve_to_list(&self, path: &str) -> Resolved {
+        self.follow(path, self.view.root_of.is_none()).await
+    }
+
+    async fn follow(&self, path: &str, lists: bool) -> Resolved {
         loop {
             let wanted = self.cache().tree.walk(path);
             match wanted {
@@ -327,7 +337,11 @@ impl<'a> Fs<'a> {
                     self.record(&resolved);
                     return resolved;
                 }
-                Err(wanted) => self.fetch(wanted, None).await,
+                Err(wanted) => {
+                    // If the last one turns out to be a link or behind one, its entries are never used.
+                    let folder = wanted.last().filter(|_| lists).cloned();
+                    self.fetch(wanted, folder.as_deref()).await;
+                }
             }
         }
     }
@@ -417,7 +431,7 @@ impl<'a> Fs<'a> {
 
     async fn pick(&self, path: &str, pattern: &str) -> Picked {
         let path = if path.is_empty() { "/" } else { path };
-        let folder = self.resolve(path).await;
+        let folder = self.resolve_to_list(path).await;
         let entries = match folder.stat() {
             Some(stat) if stat.is_folder() => self.list(&folder.real).await,
             _ => None,
@@ -546,6 +560,15 @@ impl<'a> Fs<'a> {
     /// The text with the lines of each private key emptied, since keys must not leave the host.
     pub async fn read_without_keys(&self, real: &str) -> Option<String> {
         self.one(Batch::Public, real).await
+    }
+
+    /// Saves the round of [`Self::holds_private_key`]. `None` says nothing about this file, since
+    /// another file of the same round may be the cause.
+    pub async fn try_read_keyless(&self, real: &str) -> Option<String> {
+        match self.must_keep_access_time(real) {
+            true => None,
+            false => self.batched(Batch::Keyless, real).await,
+        }
     }
 
     pub async fn sha256(&self, real: &str) -> Option<String> {

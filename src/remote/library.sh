@@ -106,6 +106,13 @@ cg_private() {
   cg_many grep -l -e'PRIVATE KEY-----' "$@"
 }
 
+# As cg_read, but only if it is certain that none of the files holds a private key.
+cg_keyless() {
+  shift
+  cg_many grep -q -e'PRIVATE KEY-----' "$@"
+  [ $? != 1 ] || cg_read - "$@"
+}
+
 cg_units() {
   cg_m=Id,Names,LoadState,ActiveState,SubState,MainPID,FragmentPath,DropInPaths,NeedDaemonReload
   cg_m=$cg_m,EnvironmentFiles,Environment,ExecStart,ExecMainStartTimestamp,CanReload,TriggeredBy

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
 
+use super::bytes::has_raw_bytes;
 use crate::model::{Time, Times};
 
 /// The links and folders above a file, each with its path. The files of one folder share it.
@@ -64,6 +65,11 @@ impl Stat {
 
     pub fn is_regular(&self) -> bool {
         self.mode & 0o170_000 == 0o100_000
+    }
+
+    /// Whether a text that was read from the file is all of it, byte for byte.
+    pub fn is_all_of(&self, text: &str) -> bool {
+        text.len() as u64 == self.size && !has_raw_bytes(text)
     }
 
     /// Whether only root, and the user `uid`, can write to it.

@@ -10,25 +10,29 @@ use super::phase::{Label, Position};
 use super::rounds::Output;
 use super::view::View;
 
+/// A wrong guess costs a process. Many live checks take two rounds: to find a socket, and to ask it.
+const MAX_GUESSES: u8 = 2;
+
 #[derive(Default)]
 pub struct Trailer {
-    /// The paths to look at. They are sent only once, since a wrong guess costs a process.
     paths: IndexMap<View, Words>,
-    is_spent: bool,
-    /// Only while nothing has been asked since they were read.
+    guesses: u8,
+    /// Only while nothing has been asked since they were read, and they cover all of `paths`.
     answers: IndexMap<View, Arc<Answers>>,
 }
 
 impl Trailer {
     pub fn add(&mut self, view: View, paths: Vec<String>) {
-        if !self.is_spent {
-            self.paths.entry(view).or_default().extend(paths);
+        let known = self.paths.entry(view.clone()).or_default();
+        if !paths.iter().all(|path| known.contains(path)) {
+            known.extend(paths);
+            self.answers.shift_remove(&view);
         }
     }
 
     /// Call it for a question whose answer may come after the end of a round.
     pub fn cancel(&mut self) {
-        self.is_spent = true;
+        self.guesses = MAX_GUESSES;
         self.answers.clear();
     }
 
@@ -36,10 +40,10 @@ impl Trailer {
     pub fn calls(&mut self, phases: &[Label]) -> Vec<Call> {
         self.answers.clear();
         let is_late = phases.iter().all(|phase| phase.position == Position::Late);
-        if self.is_spent || !is_late || self.paths.is_empty() {
+        if self.guesses == MAX_GUESSES || !is_late || self.paths.is_empty() {
             return Vec::new();
         }
-        self.is_spent = true;
+        self.guesses += 1;
         let call = |(view, paths)| Batch::Stat.call(view, paths);
         self.paths.iter().map(call).collect()
     }
@@ -99,7 +103,11 @@ mod tests {
         assert!(knows(&trailer, Recheck, "/etc") && !knows(&trailer, Late, "/etc"));
         trailer.add(View::default(), vec!["/usr".into()]);
         assert!(!knows(&trailer, Recheck, "/usr"));
+        assert_eq!(trailer.calls(&[phase(Late)]).len(), 1);
         assert!(trailer.calls(&[phase(Late)]).is_empty());
+
+        let mut trailer = after_round(&[Late]);
+        trailer.calls(&[phase(Other)]);
         assert!(!knows(&trailer, Recheck, "/etc"));
 
         assert!(!knows(&after_round(&[Late, Other]), Recheck, "/etc"));

@@ -18,7 +18,7 @@ pub async fn expand(reader: &Reader<'_>, include: &Include) -> (Vec<String>, Vec
         return (matched, picked);
     };
     let open = async |path: String| {
-        let found = reader.fs.resolve(&path).await;
+        let found = reader.fs.resolve_to_list(&path).await;
         match found.stat().is_some_and(|stat| stat.is_folder()) {
             true => glob(reader, &join(&glob::Pattern::escape(&path), inside), true).await,
             false => (vec![path], Vec::new()),

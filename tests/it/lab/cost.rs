@@ -63,6 +63,28 @@ fn a_scan_takes_few_rounds_and_processes_however_many_files() {
 
 #[test]
 #[ignore = "needs the lab"]
+fn a_level_of_includes_and_a_live_check_take_few_rounds() {
+    let lab = Lab::up(&["web"]);
+    lab.play(
+        "web",
+        "proxy one; start rsyslog; start haproxy redis-server postgresql",
+    );
+    // Here too, one round is allowed for /etc.
+    for (probe, limit) in [
+        ("rsyslog", 6),
+        ("haproxy", 8),
+        ("redis", 8),
+        ("postgresql", 12),
+    ] {
+        let (scan, rounds, _) = cost(&lab, &["--probe", probe, "--no-history"]);
+        assert_eq!(scan.service("web", probe)["verdict"], "in-sync", "{probe}");
+        println!("{probe}: {rounds} rounds");
+        assert!(rounds <= limit, "{probe}: {rounds} rounds");
+    }
+}
+
+#[test]
+#[ignore = "needs the lab"]
 fn discovery_of_six_daemons_takes_few_rounds() {
     let lab = Lab::up(&["web"]);
     lab.play(
