@@ -11,11 +11,19 @@ use crate::remote::system::Task;
 
 /// The child whose start shows the last load.
 pub async fn worker<'a>(service: &Service<'a>) -> Option<&'a Task> {
+    let current = current(service).await.into_iter();
+    match service.probe.loaded.newest_child {
+        Some(_) => current.max_by_key(|child| child.ticks),
+        None => current.min_by_key(|child| child.ticks),
+    }
+}
+
+/// The children that the probe takes for workers, without those that are shutting down.
+pub async fn current<'a>(service: &Service<'a>) -> Vec<&'a Task> {
     let rules = &service.probe.loaded;
-    let rule = rules
-        .newest_child
-        .as_ref()
-        .or(rules.oldest_child.as_ref())?;
+    let Some(rule) = rules.newest_child.as_ref().or(rules.oldest_child.as_ref()) else {
+        return Vec::new();
+    };
     let system = &service.host.system;
     let children: Vec<_> = system.children(service.process.pid).collect();
     let titles = join_all(children.iter().map(|c| process::title(service.host, c.pid))).await;
@@ -23,11 +31,7 @@ pub async fn worker<'a>(service: &Service<'a>) -> Option<&'a Task> {
         .iter()
         .zip(&titles)
         .filter(|(_, t)| is_current(rule, t));
-    let current = current.map(|(child, _)| *child);
-    match rules.newest_child {
-        Some(_) => current.max_by_key(|child| child.ticks),
-        None => current.min_by_key(|child| child.ticks),
-    }
+    current.map(|(child, _)| *child).collect()
 }
 
 pub fn is_current(rule: &OldestChild, title: &Option<String>) -> bool {

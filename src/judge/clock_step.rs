@@ -242,7 +242,7 @@ impl<'a> Restamp<'a> {
         for event in &mut own.events {
             event.at = match event.kind {
                 // The start of a process is counted, and has moved with the clock.
-                EventKind::WorkerStarted => event.at,
+                EventKind::WorkerStarted | EventKind::NewerWorkerStarted => event.at,
                 EventKind::LoggedAtRead => as_load(event.at),
                 _ if is_about_a_load(event) => {
                     self.pick(self.stamps.of_event(event), Order::WritesFirst)

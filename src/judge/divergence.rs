@@ -79,6 +79,7 @@ impl<'a> Case<'a> {
         self.add_dated_changes(&mut found.changes);
         self.keep_earlier_times(loads, &mut found.changes);
         self.doubt_unexplained_end(loads, &mut found);
+        self.doubt_hidden_load(loads, suspects, &mut found);
         found.recorded = compare::settings(&found.changes, self.probe.dialect);
 
         // A reload leaves some settings as they were at the start.

@@ -37,6 +37,8 @@ pub struct Loads<'a> {
     was_asked_for: bool,
     /// A worker that replaced one that died. Its start is not evidence of a load.
     pub respawn: Option<&'a Event>,
+    /// A worker that started after the oldest one, and is not known to have replaced a dead one.
+    pub newer_worker: Option<&'a Event>,
     /// The runs in this boot, oldest first. The last is the current one.
     pub runs: Vec<Run>,
     events: &'a [Event],
@@ -134,6 +136,8 @@ impl<'a> Loads<'a> {
             was_asked_for: load_evidence.is_some_and(|it| it.kind == EventKind::WorkerStarted)
                 && sent.iter().any(|it| (it.at - loaded).abs() <= LOAD_TIME),
             respawn: respawns.first().copied(),
+            newer_worker: of(EventKind::NewerWorkerStarted)
+                .find(|worker| worker.at > loaded && !replaces_one(worker)),
             runs,
             events,
         }

@@ -14,6 +14,7 @@ mod dated;
 mod divergence;
 mod evidence;
 mod expectations;
+mod hidden_load;
 mod libraries;
 mod loads;
 mod open_window;

@@ -240,6 +240,8 @@ words! {
         Loaded = "loaded",
         /// The oldest worker started. This is a load, unless it replaced a worker that died.
         WorkerStarted = "worker-started",
+        /// A worker started well after the oldest. A load started it, or it replaced one that died.
+        NewerWorkerStarted = "newer-worker-started",
         WorkerDied = "worker-died",
         /// systemd reports a reload as done, which the service may still have refused.
         ReloadSent = "reload-sent",

@@ -7,7 +7,7 @@ use super::logs;
 use crate::host::files::Seen;
 use crate::host::process;
 use crate::host::service::Service;
-use crate::host::workers::{is_current, worker};
+use crate::host::workers::{current, is_current, worker};
 use crate::model::{Event, EventKind, Time};
 use crate::remote::trace;
 
@@ -22,8 +22,9 @@ pub async fn events(service: &Service<'_>) -> (Vec<Event>, Seen) {
     let stepped = service.facts.unit.iter().any(|it| it.clock_step_ms != 0);
     let since_boot = stepped || suspect || touched >= service.host.system.identity.booted_at;
     let since_start = stepped || touched >= service.process.started;
-    let (child, replaced, pid_file, of_unit, own) = join!(
+    let (child, newer, replaced, pid_file, of_unit, own) = join!(
         child(service),
+        newer_child(service),
         replaced_worker(service),
         pid_file(service),
         async {
@@ -60,6 +61,7 @@ pub async fn events(service: &Service<'_>) -> (Vec<Event>, Seen) {
     let pid_file = pid_file.filter(|written| !failed(written));
     let mut events: Vec<Event> = child
         .into_iter()
+        .chain(newer)
         .chain(pid_file)
         .chain(of_unit)
         .chain(own)
@@ -119,6 +121,19 @@ async fn child(service: &Service<'_>) -> Option<Event> {
         kind: EventKind::WorkerStarted,
         at: service.host.system.started(worker),
         text: format!("the {which} worker (pid {}) started", worker.pid),
+    })
+}
+
+/// The newest worker, if it was not started together with the oldest.
+async fn newer_child(service: &Service<'_>) -> Option<Event> {
+    service.probe.loaded.oldest_child.as_ref()?;
+    let workers = current(service).await.into_iter();
+    let starts = workers.map(|worker| (service.host.system.started(worker), worker.pid));
+    let ((oldest, _), (at, pid)) = (starts.clone().min()?, starts.max()?);
+    (at - oldest > chrono::TimeDelta::milliseconds(100)).then(|| Event {
+        kind: EventKind::NewerWorkerStarted,
+        at,
+        text: format!("the newest worker (pid {pid}) started"),
     })
 }
 
