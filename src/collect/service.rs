@@ -24,6 +24,7 @@ use crate::live;
 use crate::model::{Gap, ProcessFacts, ServiceFacts};
 use crate::probe::Probe;
 use crate::probe::template::Vars;
+use crate::redact::private_key;
 use crate::remote::fs::Fs;
 use crate::remote::trace;
 
@@ -108,7 +109,9 @@ async fn locate<'a>(
         gap,
     } = instance;
     let discovery = (host.options.no_discovery, &host.options.exclude);
-    let version = format!("{discovery:?} {}", host.probes.version(&probe.name));
+    // A file that counts as a private key is only hashed, which gives it another digest.
+    let (text, keys) = (host.probes.version(&probe.name), private_key::START);
+    let version = format!("{discovery:?} {text} {keys}");
     let mut facts = ServiceFacts {
         probe_version: Some(host.key.digest(version.as_bytes())),
         probe: probe.name.clone(),

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::redact::private_key;
+
 pub const MASK: &str = "********";
 
 /// Masks a private key, and the password in a URL, in a `password=` or after `sshpass -p`.
@@ -14,11 +16,11 @@ pub fn mask_within(text: &str) -> Cow<'_, str> {
         let lead = "sshpass +-p *|(?i-u:password|passwd|secret|token)[=:] *|--password +";
         Regex::new(&format!("({lead}){word}|(://[^/:@ ]*:)[^ ]+(@)")).expect("a valid pattern")
     });
+    if private_key::starts_in(text) {
+        return MASK.into();
+    }
     if !text.contains([' ', ':', '=']) {
         return text.into();
-    }
-    if text.contains("PRIVATE KEY-----") {
-        return MASK.into();
     }
     PASSWORD.replace_all(text, "${1}${2}********${3}")
 }

@@ -1,5 +1,6 @@
 //! Takes the line on which a secret starts, and says which of the next lines belong to it.
 
+use super::private_key;
 use crate::probe::dialect::Dialect;
 
 /// How a secret continues past the end of its line.
@@ -12,7 +13,7 @@ pub enum Continuation {
     Until(char),
     /// To the `;` that ends one of nginx's statements, from within this quote if any.
     Statement(Option<char>),
-    /// To the end of a PEM private key.
+    /// To the end of a private key.
     Key,
     /// While lines are indented further than this, as in YAML.
     Indent(usize),
@@ -84,7 +85,7 @@ impl Continuation {
             Self::Indent(_) => true,
             Self::Line => line.trim_end().ends_with('\\'),
             Self::Until(end) => !line.contains(end),
-            Self::Key => !line.contains("-----END"),
+            Self::Key => !private_key::ends_in(line),
         };
         (true, if continues { self } else { Self::No })
     }

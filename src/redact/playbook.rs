@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::names::is_secret_name;
+use super::private_key;
 
 const MAX_EXCERPT_CHARS: usize = 400;
 
@@ -17,7 +18,7 @@ static VALUE: LazyLock<Regex> =
 /// Secrets that are known by their form. The groups of a match stay, and the rest is masked.
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     [
-        r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----).*",
+        &format!("(?s)({}).*", private_key::START.replace('(', "(?:")),
         r"(://[^\s/:@]*:)\S+(@)",
         r"(?i)(\bauthorization\W{1,4}(?:basic |bearer |token )?|\bbearer )\S+",
         r#"(?i)(\b(?:password|identified by) )(?:'[^']*'?|"[^"]*"?)"#,
@@ -102,8 +103,10 @@ mod tests {
             "curl -u admin:hunter2 x",
             "ALTER ROLE a PASSWORD 'hunter2'",
             ">>> 'requirepass hunter2 x'",
-            "-----BEGIN RSA PRIVATE KEY-----\nhunter2",
-        ] {
+        ]
+        .into_iter()
+        .chain(private_key::EXAMPLES)
+        {
             assert!(!excerpt(text).contains("hunter2"), "{}", excerpt(text));
         }
     }

@@ -11,6 +11,7 @@ use regex::Captures;
 use super::cache;
 use super::continuation::Continuation;
 use super::names::is_secret_setting;
+use super::private_key;
 use crate::model::DigestKey;
 use crate::probe::dialect::Dialect;
 use crate::probe::{Globs, Pattern};
@@ -185,7 +186,7 @@ impl Redactor {
                     let is_secret = is_secret_setting(name) || secrets.matches(name);
                     let key = if is_secret { name } else { &setting.key };
                     let value = self.value(key, &setting.value(), secrets);
-                    match value.contains("PRIVATE KEY-----") {
+                    match private_key::starts_in(&value) {
                         true => (setting.key, self.mask(&value)),
                         false => (self.mask_patterns(&setting.key), value),
                     }
@@ -236,7 +237,7 @@ impl Redactor {
                     continue;
                 }
             }
-            if bare.contains("PRIVATE KEY-----") {
+            if private_key::starts_in(bare) {
                 continuation = Continuation::Key.after(line).1;
                 out += &self.mask_value(line);
                 continue;

@@ -71,12 +71,9 @@ fn no_format_lets_a_secret_through() {
         ("prometheus", "password: on\n  hunter2"),
         ("prometheus", "password: a\n  hunter2"),
         ("prometheus", "password: # c\n  hunter2"),
-        (
-            "sshd",
-            "-----BEGIN PRIVATE KEY-----\nhunter2\n-----END PRIVATE KEY-----",
-        ),
     ];
-    for (probe, text) in cases {
+    let keys = super::private_key::EXAMPLES.map(|key| ("sshd", key));
+    for (probe, text) in cases.into_iter().chain(keys) {
         let shown = kept(&redactor(), probe, text);
         assert!(!shown.contains(SECRET), "{probe}: {shown}");
         assert_eq!(shown.lines().count(), text.lines().count(), "{shown}");

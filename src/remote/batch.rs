@@ -364,6 +364,25 @@ mod tests {
     }
 
     #[test]
+    fn no_kind_of_private_key_travels() {
+        use crate::redact::private_key::{END, EXAMPLES, START};
+        let library = include_str!("library.sh");
+        assert!(library.contains(&format!("'{START}'")) && library.contains(&format!("'{END}'")));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let paths = [file.path().display().to_string()];
+        for key in EXAMPLES {
+            std::fs::write(&file, format!("before\n{key}\nafter\n")).unwrap();
+            assert!(run(Batch::Private, &paths).contains_key(&paths[0]), "{key}");
+            assert_eq!(run(Batch::Keyless, &paths), Answers::new());
+            let public = &run(Batch::Public, &paths)[&paths[0]];
+            assert_eq!(
+                Vec::from_iter(public.split_whitespace()),
+                ["before", "after"]
+            );
+        }
+    }
+
+    #[test]
     fn only_the_first_certificate_of_a_file_travels() {
         let folder = tempfile::tempdir().unwrap();
         let pem = |kind: &str, body: &str| {

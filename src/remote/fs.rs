@@ -476,7 +476,7 @@ impl<'a> Fs<'a> {
         let read = format!("head -c {}", MAX_FILE_BYTES + 1);
         let filter = match batch {
             Batch::Hash => "sha256sum".to_owned(),
-            Batch::Private => "grep -q 'PRIVATE KEY-----'".to_owned(),
+            Batch::Private => r#"grep -qE "$cg_key_start""#.to_owned(),
             Batch::Public => format!("{read} | cg_without_keys"),
             _ => read,
         };

@@ -5,6 +5,10 @@
 export LC_ALL=C TZ=UTC0 QUOTING_STYLE=literal SYSTEMD_PAGER='' SYSTEMD_COLORS=0
 unset POSIXLY_CORRECT cg_way cg_states
 
+# The first and the last line of a private key, as in redact/private_key.rs.
+cg_key_start='PRIVATE KEY( BLOCK| )?----|-----BEGIN OpenVPN |PuTTY-User-Key-File-[0-9]|AGE-SECRET-KEY-(PQ-)?1'
+cg_key_end='---- ?END|Private-MAC:|AGE-SECRET-KEY-'
+
 # Runs a command for at most 20 seconds.
 cg_limit() {
   if command -v timeout > /dev/null; then timeout -s KILL 20 "$@"; else "$@"; fi
@@ -81,8 +85,8 @@ cg_public() {
 
 # The hold space says whether a key has begun. The header of the next file ends it in any case.
 cg_without_keys() {
-  sed -e '/^==> /{x;s/.*//;x;b' -e '}' -e '/PRIVATE KEY-----/h' -e 'x;/./!{x;b' -e '}' \
-    -e 'x;/-----END/{x;s/.*//;x;}' -e 's/.*//'
+  sed -r -e '/^==> /{x;s/.*//;x;b' -e '}' -e "/$cg_key_start/h" -e 'x;/./!{x;b' -e '}' \
+    -e "x;/$cg_key_end/{x;s/.*//;x;}" -e 's/.*//'
 }
 
 # Prints a regular file without changing its access time, where dd and our privilege allow that.
@@ -103,13 +107,13 @@ cg_hash() {
 # Names the files that hold a private key, which must not leave the host.
 cg_private() {
   shift
-  cg_many grep -l -e'PRIVATE KEY-----' "$@"
+  cg_many grep -lE -e"$cg_key_start" "$@"
 }
 
 # As cg_read, but only if it is certain that none of the files holds a private key.
 cg_keyless() {
   shift
-  cg_many grep -q -e'PRIVATE KEY-----' "$@"
+  cg_many grep -qE -e"$cg_key_start" "$@"
   [ $? != 1 ] || cg_read - "$@"
 }
 

@@ -15,7 +15,7 @@ use crate::model::{Gap, Role};
 use crate::probe::dialect::interpreter::Context;
 use crate::probe::dialect::{self, Dialect};
 use crate::probe::has_wildcard;
-use crate::remote::fs::{Picked, parent};
+use crate::remote::fs::{MAX_FILE_BYTES, Picked, parent};
 
 const MAX_DEPTH: usize = 16;
 const MAX_FILES: usize = 20_000;
@@ -233,7 +233,16 @@ async fn follow(
         for mut file in paths.filter_map(|path| fetched.remove(path)) {
             let (path, stat) = (&file.facts.path, file.resolved.stat());
             if needs_text && file.raw.is_none() && stat.is_some_and(|stat| stat.is_regular()) {
-                gathered.gaps.push(reader.unreadable(path));
+                let is_small = stat.is_some_and(|stat| stat.size <= MAX_FILE_BYTES as u64);
+                gathered
+                    .gaps
+                    .push(match is_small && file.facts.content.is_some() {
+                        true => Gap::new(
+                            format!("{path} holds a private key, so its includes were not read"),
+                            "move the key to a file that the probe does not read for includes",
+                        ),
+                        false => reader.unreadable(path),
+                    });
             }
             if !file.resolved.is_private_to(service.process.user.uid) {
                 config.shared_file.get_or_insert_with(|| path.clone());

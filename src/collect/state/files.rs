@@ -11,6 +11,7 @@ use crate::host::context::Host;
 use crate::host::sums;
 use crate::model::{Found, Item, PartFacts, Scope, Syntax, Time, text_id};
 use crate::probe::Probe;
+use crate::redact::private_key;
 use crate::remote::fs::{Fs, Lookup, Resolved, file_name, parent};
 use crate::remote::stat::Stat;
 
@@ -191,7 +192,7 @@ async fn content(
 /// A file's SHA-256, and its text unless it holds a private key. Most files take one request.
 async fn sum_and_text(fs: &Fs<'_>, real: &str, stat: &Stat) -> (Option<String>, Option<String>) {
     let text = fs.read_without_keys(real).await;
-    let text = text.filter(|text| !text.contains("PRIVATE KEY-----"));
+    let text = text.filter(|text| !private_key::starts_in(text));
     if let Some(sum) = text.as_ref().and_then(|text| sums::of_whole(text, stat)) {
         return (Some(sum), text);
     }
