@@ -82,6 +82,9 @@ impl Continuation {
                 return (false, Self::No);
             }
             Self::Statement(quote) => return (true, Self::statement(line, quote, true)),
+            Self::Key if private_key::ends_in(line) && line.trim_end().ends_with('\\') => {
+                return (true, Self::Line);
+            }
             Self::Indent(_) => true,
             Self::Line => line.trim_end().ends_with('\\'),
             Self::Until(end) => !line.contains(end),

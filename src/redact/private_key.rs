@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use crate::probe::Pattern;
 
 /// Matches in the first line of a key. It is also a POSIX extended regular expression.
-pub const START: &str = "PRIVATE KEY( BLOCK| )?----|-----BEGIN OpenVPN |PuTTY-User-Key-File-[0-9]|AGE-SECRET-KEY-(PQ-)?1";
+pub const START: &str = "PRIVATE KEY( BLOCK)?-----|---- BEGIN SSH2 [A-Z ]*PRIVATE KEY|-----BEGIN OpenVPN |PuTTY-User-Key-File-[0-9]|AGE-SECRET-KEY-(PQ-)?1";
 /// Matches in the last line of a key, which may be its first line too.
 pub const END: &str = "---- ?END|Private-MAC:|AGE-SECRET-KEY-";
 

@@ -238,7 +238,11 @@ impl Redactor {
                 }
             }
             if private_key::starts_in(bare) {
-                continuation = Continuation::Key.after(line).1;
+                continuation = match Continuation::Key.after(line).1 {
+                    // The setting that holds a key of one line may go on.
+                    Continuation::No if !is_comment => Continuation::of_secret(line, bare, dialect),
+                    rest_of_key => rest_of_key,
+                };
                 out += &self.mask_value(line);
                 continue;
             }

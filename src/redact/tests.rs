@@ -68,6 +68,12 @@ fn no_format_lets_a_secret_through() {
         ("apache", "RequestHeader /etc/a\\\n hunter2"),
         ("postfix", "bind_pw = a\n  hunter2"),
         ("fail2ban", "password = no\n  hunter2"),
+        ("apache", "SetEnv A AGE-SECRET-KEY-1Q \\\n hunter2"),
+        ("nginx", "set $a \"AGE-SECRET-KEY-1Q\nhunter2\";"),
+        (
+            "apache",
+            "SetEnv A -----BEGIN PRIVATE KEY----- \\\n-----END PRIVATE KEY----- \\\n hunter2",
+        ),
         ("prometheus", "password: on\n  hunter2"),
         ("prometheus", "password: a\n  hunter2"),
         ("prometheus", "password: # c\n  hunter2"),
@@ -78,6 +84,13 @@ fn no_format_lets_a_secret_through() {
         assert!(!shown.contains(SECRET), "{probe}: {shown}");
         assert_eq!(shown.lines().count(), text.lines().count(), "{shown}");
     }
+}
+
+#[test]
+fn a_heading_in_a_comment_starts_no_private_key() {
+    let text = "# ---- PRIVATE KEY ----\nMaxAuthTries 5\n";
+    let shown = kept(&redactor(), "sshd", text);
+    assert!(shown.ends_with("\nMaxAuthTries 5\n"), "{shown}");
 }
 
 #[test]

@@ -6,7 +6,7 @@ export LC_ALL=C TZ=UTC0 QUOTING_STYLE=literal SYSTEMD_PAGER='' SYSTEMD_COLORS=0
 unset POSIXLY_CORRECT cg_way cg_states
 
 # The first and the last line of a private key, as in redact/private_key.rs.
-cg_key_start='PRIVATE KEY( BLOCK| )?----|-----BEGIN OpenVPN |PuTTY-User-Key-File-[0-9]|AGE-SECRET-KEY-(PQ-)?1'
+cg_key_start='PRIVATE KEY( BLOCK)?-----|---- BEGIN SSH2 [A-Z ]*PRIVATE KEY|-----BEGIN OpenVPN |PuTTY-User-Key-File-[0-9]|AGE-SECRET-KEY-(PQ-)?1'
 cg_key_end='---- ?END|Private-MAC:|AGE-SECRET-KEY-'
 
 # Runs a command for at most 20 seconds.
