@@ -37,7 +37,7 @@ pub struct Loads<'a> {
     was_asked_for: bool,
     /// A worker that replaced one that died. Its start is not evidence of a load.
     pub respawn: Option<&'a Event>,
-    /// A worker that started after the oldest one, and is not known to have replaced a dead one.
+    /// The first worker that started after the oldest, and is not known to have replaced a dead one.
     pub newer_worker: Option<&'a Event>,
     /// The runs in this boot, oldest first. The last is the current one.
     pub runs: Vec<Run>,

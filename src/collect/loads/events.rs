@@ -24,7 +24,7 @@ pub async fn events(service: &Service<'_>) -> (Vec<Event>, Seen) {
     let since_start = stepped || touched >= service.process.started;
     let (child, newer, replaced, pid_file, of_unit, own) = join!(
         child(service),
-        newer_child(service),
+        newer_children(service),
         replaced_worker(service),
         pid_file(service),
         async {
@@ -124,17 +124,22 @@ async fn child(service: &Service<'_>) -> Option<Event> {
     })
 }
 
-/// The newest worker, if it was not started together with the oldest.
-async fn newer_child(service: &Service<'_>) -> Option<Event> {
-    service.probe.loaded.oldest_child.as_ref()?;
+/// One event for each group of workers that started together, and later than the oldest.
+async fn newer_children(service: &Service<'_>) -> Vec<Event> {
+    if service.probe.loaded.oldest_child.is_none() {
+        return Vec::new();
+    }
     let workers = current(service).await.into_iter();
     let starts = workers.map(|worker| (service.host.system.started(worker), worker.pid));
-    let ((oldest, _), (at, pid)) = (starts.clone().min()?, starts.max()?);
-    (at - oldest > chrono::TimeDelta::milliseconds(100)).then(|| Event {
+    let mut starts = Vec::from_iter(starts);
+    starts.sort();
+    starts.dedup_by(|later, first| later.0 - first.0 <= chrono::TimeDelta::milliseconds(100));
+    let event = |(at, pid)| Event {
         kind: EventKind::NewerWorkerStarted,
         at,
-        text: format!("the newest worker (pid {pid}) started"),
-    })
+        text: format!("a newer worker (pid {pid}) started"),
+    };
+    starts.into_iter().skip(1).map(event).collect()
 }
 
 async fn pid_file(service: &Service<'_>) -> Option<(Event, (String, Time))> {
