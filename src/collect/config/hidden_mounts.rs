@@ -14,8 +14,7 @@ pub async fn table(service: &Service<'_>) -> Option<String> {
     if !is_hidden || service.probe.is_kernel() {
         return None;
     }
-    let path = format!("/proc/{}/mountinfo", service.process.pid);
-    service.host.fs.read(&path).await
+    mountinfo::read(service.host, service.process.pid).await
 }
 
 pub async fn check(service: &mut Service<'_>) {

@@ -233,16 +233,7 @@ async fn follow(
         for mut file in paths.filter_map(|path| fetched.remove(path)) {
             let (path, stat) = (&file.facts.path, file.resolved.stat());
             if needs_text && file.raw.is_none() && stat.is_some_and(|stat| stat.is_regular()) {
-                let is_small = stat.is_some_and(|stat| stat.size <= MAX_FILE_BYTES as u64);
-                gathered
-                    .gaps
-                    .push(match is_small && file.facts.content.is_some() {
-                        true => Gap::new(
-                            format!("{path} holds a private key, so its includes were not read"),
-                            "move the key to a file that the probe does not read for includes",
-                        ),
-                        false => reader.unreadable(path),
-                    });
+                gathered.gaps.push(why_no_text(reader, &file));
             }
             if !file.resolved.is_private_to(service.process.user.uid) {
                 config.shared_file.get_or_insert_with(|| path.clone());
@@ -252,4 +243,17 @@ async fn follow(
         }
     }
     pass
+}
+
+/// A file within the size limit that has a digest and no text was kept on the host for its key.
+fn why_no_text(reader: &Reader<'_>, file: &Fetched) -> Gap {
+    let (path, stat) = (&file.facts.path, file.resolved.stat());
+    let is_small = stat.is_some_and(|stat| stat.size <= MAX_FILE_BYTES as u64);
+    match is_small && file.facts.content.is_some() {
+        true => Gap::new(
+            format!("{path} holds a private key, so its includes were not read"),
+            "move the key to a file that the probe does not read for includes",
+        ),
+        false => reader.unreadable(path),
+    }
 }

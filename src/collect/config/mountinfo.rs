@@ -1,7 +1,9 @@
-//! Takes the text of `/proc/PID/mountinfo`, and gives its mounts.
+//! Takes a process, and gives its mounts from `/proc/PID/mountinfo`.
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
+
+use crate::host::context::Host;
 
 pub struct Mount<'a> {
     pub id: &'a str,
@@ -11,6 +13,10 @@ pub struct Mount<'a> {
     pub root: Cow<'a, str>,
     pub point: Cow<'a, str>,
     pub is_automount: bool,
+}
+
+pub async fn read(host: &Host<'_>, pid: u32) -> Option<String> {
+    host.fs.read(&format!("/proc/{pid}/mountinfo")).await
 }
 
 fn unescape(path: &str) -> Cow<'_, str> {

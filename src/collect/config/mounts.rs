@@ -20,8 +20,7 @@ const AT_BOOT: [&str; 6] = ["/", "/usr", "/run", "/dev", "/proc", "/sys"];
 
 /// The host's mount table. It is cached, so an early call saves a round.
 pub async fn table(host: &Host<'_>) -> Option<String> {
-    let path = format!("/proc/{}/mountinfo", host.system.shell);
-    host.fs.read(&path).await
+    mountinfo::read(host, host.system.shell).await
 }
 
 /// The mount points that hide other files, and are not mounted on demand.
@@ -47,8 +46,9 @@ pub async fn check_chroot(service: &mut Service<'_>) {
     if !service.process.contained || service.container.is_some() || service.unit.is_none() {
         return;
     }
-    let path = format!("/proc/{}/mountinfo", service.process.pid);
-    let table = service.host.fs.read(&path).await.unwrap_or_default();
+    let table = mountinfo::read(service.host, service.process.pid)
+        .await
+        .unwrap_or_default();
     for Mount { root, point, .. } in mountinfo::parse(&table) {
         if root.ends_with("//deleted") && service.facts.files.iter().any(|file| file.path == point)
         {
@@ -156,12 +156,12 @@ async fn mounted_since_start(
         (at > process.started).then_some((value("Where=")?.to_owned(), at))
     };
     let mut dates: HashMap<String, Time> = output.text.split("\n\n").filter_map(dated).collect();
-    if process.own_mounts && !dates.is_empty() {
-        let path = format!("/proc/{}/mountinfo", process.pid);
-        if let Some(own) = host.fs.read(&path).await {
-            let own = self::points(&own);
-            dates.retain(|point, _| own.contains(point));
-        }
+    if process.own_mounts
+        && !dates.is_empty()
+        && let Some(own) = mountinfo::read(host, process.pid).await
+    {
+        let own = self::points(&own);
+        dates.retain(|point, _| own.contains(point));
     }
     dates
 }
